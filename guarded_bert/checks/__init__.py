@@ -1,0 +1,1 @@
+"""Facts to findings: layouts, records, checkpoints, logs and a whole job."""

@@ -1,0 +1,1 @@
+"""The `guarded-bert` command, one module to a subcommand."""

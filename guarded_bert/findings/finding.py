@@ -1,0 +1,74 @@
+"""One cause of trouble, with its evidence and its fix."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Callable, Iterable
+
+from .rules import RULES
+from .text import clip
+
+ERROR = "error"
+WARNING = "warning"
+NOTE = "note"
+SEVERITIES = (ERROR, WARNING, NOTE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """The message stands alone, the notes give evidence, and only the help gives the fix.
+
+    `record` counts from 0, `offset` is where the record starts, `name` is a feature or variable,
+    and `count` is how many files, variables or log entries the cause touches.
+    """
+
+    rule: str
+    message: str
+    severity: str = ""  # Empty means the rule's own.
+    path: str | None = None
+    record: int | None = None
+    offset: int | None = None
+    name: str | None = None
+    expected: Any = None
+    found: Any = None
+    count: int = 1
+    notes: tuple[str, ...] = ()
+    help: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "severity", self.severity or RULES[self.rule].severity)
+        object.__setattr__(self, "notes", tuple(note for note in self.notes if note))
+
+    def noting(self, *notes: str) -> Finding:
+        """A copy with more evidence."""
+        return dataclasses.replace(self, notes=self.notes + notes)
+
+    def softened(self, reason: str) -> Finding:
+        """An error as a warning, for a fault that this run will not hit."""
+        if self.severity != ERROR:
+            return self
+        return dataclasses.replace(self.noting(reason), severity=WARNING)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The finding as it appears in JSON output."""
+        fields = {"rule": self.rule, "severity": self.severity, **vars(self)}
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
+
+
+def unchecked(what: str, why: str, path: str | None = None, help: str | None = None) -> Finding:
+    """The warning for something that the guard cannot see into."""
+    return Finding("unchecked", f"{what} went unchecked: {why}", path=path, help=help)
+
+
+def guard_fault(what: str, error: Exception) -> Finding:
+    """The warning for a fault in the guard itself."""
+    why = f"the guard failed with {type(error).__name__}: {clip(str(error), 200)}"
+    return unchecked(what, why, help="the job is not affected; please report this to guarded_bert")
+
+
+def attempt(what: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
+    """Runs a check so that a fault in it cannot end a healthy job, or pass as a clean result."""
+    try:
+        return list(check())
+    except Exception as error:
+        return [guard_fault(what, error)]

@@ -1,0 +1,131 @@
+"""All that a check found and covered, and the exception that carries it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any, Iterable
+
+from .finding import ERROR, SEVERITIES, WARNING, Finding
+from .policy import Policy
+from .render import render
+from .text import byte_size, plural
+
+JSON_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Coverage:
+    """What was read. `files`, `records` and `bytes` count record files; `tensors`, checkpoints."""
+
+    files: int = 0
+    records: int = 0
+    bytes: int = 0
+    complete: bool = True
+    sampled_records: int = 0  # The rules on the structure of rows saw only this many.
+    tensors: int = 0
+    scanner: str | None = None
+
+    def __add__(self, other: Coverage) -> Coverage:
+        return Coverage(
+            self.files + other.files,
+            self.records + other.records,
+            self.bytes + other.bytes,
+            self.complete and other.complete,
+            self.sampled_records + other.sampled_records,
+            self.tensors + other.tensors,
+            self.scanner or other.scanner,
+        )
+
+    def __str__(self) -> str:
+        parts = []
+        if self.files:
+            details = [byte_size(self.bytes), f"{self.scanner} scanner"]
+            if 0 < self.sampled_records < self.records:
+                details.append(f"row structure on a sample of {self.sampled_records:,}")
+            parts.append(
+                f"{plural(self.records, 'record')} in {plural(self.files, 'file')} "
+                f"({', '.join(details)})"
+            )
+        if self.tensors:
+            parts.append(plural(self.tensors, "checkpoint tensor"))
+        read = " and ".join(parts) or "no records or tensors"
+        return f"checked {read}" + ("" if self.complete else ", which is not everything")
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """Findings, errors first, and what was covered to find them."""
+
+    findings: tuple[Finding, ...] = ()
+    coverage: Coverage = Coverage()  # noqa: RUF009 (frozen)
+
+    @classmethod
+    def of(
+        cls,
+        findings: Iterable[Finding],
+        policy: Policy | None = None,
+        coverage: Coverage | None = None,
+    ) -> Report:
+        """A report of the findings as the policy weighs them."""
+        findings, coverage = list(findings), coverage or Coverage()
+        if any(finding.rule == "unchecked" for finding in findings):
+            coverage = dataclasses.replace(coverage, complete=False)
+        return cls(_ordered((policy or Policy()).apply(findings)), coverage)
+
+    def __add__(self, other: Report) -> Report:
+        return Report(_ordered(self.findings + other.findings), self.coverage + other.coverage)
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == ERROR)
+
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == WARNING)
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error. Warnings and notes do not count."""
+        return not self.errors
+
+    def raise_for_errors(self) -> None:
+        """Raises GuardError unless the report is ok."""
+        if not self.ok:
+            raise GuardError(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "version": JSON_VERSION,
+            "ok": self.ok,
+            "findings": [finding.to_dict() for finding in self.findings],
+            "coverage": dataclasses.asdict(self.coverage),
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def __str__(self) -> str:
+        return render(self.findings)
+
+
+def _ordered(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    distinct: list[Finding] = []
+    for finding in findings:
+        if finding not in distinct:
+            distinct.append(finding)
+    return tuple(sorted(distinct, key=lambda finding: SEVERITIES.index(finding.severity)))
+
+
+class GuardError(Exception):
+    """A job is doomed. `report` holds the findings, and `str(error)` is the whole message."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.args = (str(report),)
+
+    def __str__(self) -> str:
+        return str(self.report)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GuardError, (self.report,)

@@ -1,0 +1,190 @@
+"""Rules on a job as a whole."""
+
+from .rule import Rule
+
+RULES = (
+    Rule(
+        "init-checkpoint-ignored",
+        "error",
+        "A leftover checkpoint in output_dir overrides init_checkpoint",
+        meaning="Estimator restores from output_dir whenever a checkpoint is there, although "
+        "the log says *INIT_FROM_CKPT*. A run that crashes leaves one at step 0. It is "
+        "an error when those weights differ from init_checkpoint's; at a later step it "
+        "is a normal resume, and a note.",
+        fix="Use a new output_dir, or move the leftover away.",
+        switch_off="When the step-0 weights are the ones you want.",
+        symptoms=("Restoring parameters from output/model.ckpt-0",),
+    ),
+    Rule(
+        "resume-mismatch",
+        "error",
+        "output_dir holds a checkpoint that this model cannot resume",
+        meaning="It comes from another model or task, or it is a pretrained model without "
+        "optimizer slots. The error is often blamed on init_checkpoint, which is not "
+        "even read.",
+        fix="Use a new output_dir, and pass pretrained weights as init_checkpoint.",
+        switch_off="Never: TensorFlow fails on the same input.",
+        symptoms=(
+            "Assign requires shapes of both tensors to match",
+            "Key bert/embeddings/LayerNorm/beta/adam_m not found in checkpoint",
+        ),
+        stands_for=("InvalidArgumentError", "NotFoundError"),
+    ),
+    Rule(
+        "nothing-to-train",
+        "warning",
+        "output_dir has already reached the last step",
+        meaning="num_train_steps is the step to stop at, not a number of further steps.",
+        fix="Raise it, or use a new output_dir.",
+        switch_off="When finished jobs are restarted as a matter of course.",
+        symptoms=("Skipping training since max_steps has already saved.",),
+    ),
+    Rule(
+        "untrained-model",
+        "error",
+        "Evaluation or prediction would use random weights",
+        meaning="output_dir has no trained checkpoint, and init_checkpoint does not supply "
+        "every variable. The job would exit 0 with global_step 0 and a loss near "
+        "ln(classes).",
+        fix="Point output_dir or init_checkpoint at the trained model.",
+        switch_off="When measuring a random baseline, or when the outputs do not use the fresh "
+        "variables.",
+        symptoms=("Could not find trained model in model_dir",),
+    ),
+    Rule(
+        "invalid-config",
+        "error",
+        "The model config cannot be used",
+        meaning="It is not a JSON object, a key is missing or has the wrong type, or the heads "
+        "do not divide the width. Extra keys are fine; one that looks like a "
+        "misspelling of an absent key is a warning.",
+        fix="Correct the key or the line that the finding names.",
+        switch_off="When the model is not BERT and reads the keys differently.",
+        symptoms=("is not a multiple of the number of attention heads", "JSONDecodeError"),
+        stands_for=("ValueError",),
+    ),
+    Rule(
+        "sequence-too-long",
+        "error",
+        "max_seq_length is above max_position_embeddings",
+        meaning="The model has no embedding for the later positions.",
+        fix="Use shorter records. A model trained from scratch can have more positions instead.",
+        switch_off="When the model does not use absolute position embeddings.",
+        symptoms=("Paddings must be non-negative", "Cannot use sequence length"),
+        stands_for=("InvalidArgumentError", "ValueError"),
+    ),
+    Rule(
+        "vocab-mismatch",
+        "error",
+        "The vocabulary does not fit the config",
+        meaning="It has more tokens than vocab_size, or lacks [UNK], [CLS], [SEP] or [MASK]. A "
+        "vocab_size above the number of tokens is fine.",
+        fix="Use the vocabulary and the config of one and the same model.",
+        switch_off="When the tokenizer has other special tokens.",
+        symptoms=("KeyError: '[CLS]'",),
+    ),
+    Rule(
+        "unknown-flag",
+        "warning",
+        "A flag is not one that the program knows",
+        meaning="The original scripts ignore unknown flags, so a mistyped --init_checkpoint "
+        "trains from random weights.",
+        fix="Correct the spelling, or drop the flag.",
+        switch_off="When a launcher passes flags meant for something else.",
+    ),
+    Rule(
+        "output-not-writable",
+        "error",
+        "output_dir cannot take a checkpoint",
+        meaning="The folder cannot be written, or its disk has no room for one checkpoint. "
+        "Folders on remote file systems are not probed.",
+        fix="Choose another output_dir, or free some space.",
+        switch_off="When the file system misreports its free space.",
+        symptoms=("No space left on device",),
+    ),
+    Rule(
+        "tpu-local-path",
+        "error",
+        "A remote TPU is given local paths",
+        meaning="A TPU node reads records and checkpoints itself and cannot see the client's "
+        "disk. A TPU VM, named `local`, can.",
+        fix="Put the records, init_checkpoint and output_dir in a bucket.",
+        switch_off="When the TPU hosts mount the same paths.",
+        symptoms=("File system scheme '[local]' not implemented",),
+    ),
+    Rule(
+        "tpu-batch-size",
+        "error",
+        "The batch does not divide among the TPU cores",
+        meaning="Each core gets an equal part of the batch. TensorFlow checks this only after "
+        "connecting.",
+        fix="Use a multiple of the number of cores.",
+        switch_off="Never: TensorFlow fails on the same input.",
+        symptoms=("must be divisible by number of replicas",),
+        stands_for=("ValueError",),
+    ),
+    Rule(
+        "input-ended-early",
+        "error",
+        "The input ended before the job did",
+        meaning="TensorFlow takes any OutOfRangeError for the end of the data, stops, and exits "
+        "0. A one-pass evaluation or prediction that reaches its end is fine.",
+        fix="Repeat the training input, or ask for fewer steps.",
+        switch_off="When max_steps is only a ceiling on a fixed number of epochs.",
+        symptoms=("End of sequence", "Training with estimator made no steps"),
+    ),
+    Rule(
+        "input-stalled",
+        "warning",
+        "No step has ended for a long time",
+        meaning="An input that repeats over nothing, or a file system that hangs, looks like a "
+        "slow run.",
+        fix="Check the input files and their storage.",
+        switch_off="When steps really are that slow. Prefer raising Policy.stall_seconds.",
+    ),
+    Rule(
+        "nan-loss",
+        "error",
+        "The loss became NaN",
+        meaning="The finding says which causes the checks rule out. With sound data and "
+        "weights, training has diverged.",
+        fix="Lower the learning rate or lengthen the warm-up, and resume from a checkpoint "
+        "before the NaN.",
+        switch_off="Switching it off only restores TensorFlow's own message.",
+        symptoms=("NaN loss during training.",),
+    ),
+    Rule(
+        "out-of-memory",
+        "error",
+        "The device ran out of memory",
+        meaning="The batch and the model do not fit.",
+        fix="Lower the batch size. Lowering max_seq_length needs data of that length.",
+        switch_off="Switching it off only restores TensorFlow's own message.",
+        symptoms=("OOM when allocating tensor with shape",),
+        stands_for=("ResourceExhaustedError",),
+    ),
+    Rule(
+        "tensorflow-version",
+        "error",
+        "The script needs another version of TensorFlow",
+        meaning="tf.contrib and the top-level 1.x names went with TensorFlow 2.0, and Estimator "
+        "with 2.16.",
+        fix="Use TensorFlow 1.15 on Python 3.7 for tf.contrib, or 2.15 on Python 3.9 to "
+        "3.11 for Estimator.",
+        switch_off="Switching it off only restores Python's own message.",
+        symptoms=(
+            "module 'tensorflow' has no attribute 'contrib'",
+            "module 'tensorflow' has no attribute 'estimator'",
+        ),
+    ),
+    Rule(
+        "unchecked",
+        "warning",
+        "Something went unchecked",
+        meaning="The guard could not see into it, it is beyond a stated limit, the scan budget "
+        "ran out, or the guard itself failed. The job goes on, and the coverage is "
+        "marked incomplete.",
+        fix="The finding says how to get it checked, where there is a way.",
+        switch_off="When you know what it is and have checked it otherwise.",
+    ),
+)

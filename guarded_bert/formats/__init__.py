@@ -1,0 +1,1 @@
+"""Bytes to facts: files, TFRecord, Example, checkpoint, config and vocabulary."""

@@ -1,0 +1,1 @@
+"""Attaches the checks to TensorFlow: input functions, checkpoints, sessions and scripts."""

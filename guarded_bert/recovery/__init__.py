@@ -1,0 +1,1 @@
+"""Getting a job going again: repair, manifests, and scans beyond one machine."""
