@@ -58,7 +58,7 @@ class Report:
     """Findings, errors first, and what was covered to find them."""
 
     findings: tuple[Finding, ...] = ()
-    coverage: Coverage = Coverage()  # noqa: RUF009 (frozen)
+    coverage: Coverage = Coverage()
 
     @classmethod
     def of(
