@@ -55,9 +55,8 @@ RULES = (
         "invalid-config",
         "error",
         "The model config cannot be used",
-        meaning="It is not a JSON object, a key is missing or has the wrong type, or the heads "
-        "do not divide the width. Extra keys are fine; one that looks like a "
-        "misspelling of an absent key is a warning.",
+        meaning="It is not a JSON object, a key is missing, misspelt or of the wrong type, or "
+        "the heads do not divide the width. Extra keys are fine.",
         fix="Correct the key or the line that the finding names.",
         switch_off="When the model is not BERT and reads the keys differently.",
         symptoms=("is not a multiple of the number of attention heads", "JSONDecodeError"),

@@ -1,0 +1,161 @@
+"""The model's config and vocabulary."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+
+from ..findings import Finding, unchecked
+from ..findings.text import clip, listing, nearest
+from ..formats import files
+from ..formats.limits import BeyondLimit
+from ..formats.text_files import read_json, read_vocabulary
+from .input_paths import unexpanded
+from .values import Bound
+
+ACTIVATIONS = ("gelu", "relu", "tanh", "linear")
+
+_SPECIAL_TOKENS = ("[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_MOST_LAYERS = 10_000
+
+
+class BertConfig(NamedTuple):
+    """The defaults are the original's, down to its 16 segment types."""
+
+    vocab_size: int
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    hidden_act: str = "gelu"
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 16
+    initializer_range: float = 0.02
+    num_hidden_groups: int | None = None  # Only ALBERT has it; its variables are not BERT's.
+
+    def bounds(self, source: str) -> dict[str, Bound]:
+        keys = ("vocab_size", "type_vocab_size", "max_position_embeddings")
+        return {key: Bound(getattr(self, key), source) for key in keys}
+
+
+def load_config(given: object) -> tuple[BertConfig | None, list[Finding]]:
+    """From a path, a dict, or an object with the keys as attributes."""
+    path = os.fsdecode(given) if isinstance(given, (str, bytes, os.PathLike)) else None
+    if isinstance(given, BertConfig):
+        return given, []
+    if path is None:
+        values = given if isinstance(given, Mapping) else vars(given)
+    else:
+        try:
+            values = read_json(path)
+        except files.NeedsTensorFlow as error:
+            return None, [unchecked("the config", files.reason(error), path)]
+        except json.JSONDecodeError as error:
+            problem = f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+            return None, [
+                invalid_config(path, problem, "correct that line, or pass bert_config.json")
+            ]
+        except (OSError, ValueError, BeyondLimit) as error:
+            problem = f"it cannot be read: {files.reason(error)}"
+            finding = invalid_config(path, problem, "pass the path of the model's bert_config.json")
+            return None, [finding.noting(unexpanded(path) or "")]
+    if not isinstance(values, Mapping):
+        return None, [invalid_config(path, "it is not a JSON object", "pass bert_config.json")]
+    known = {key: values[key] for key in BertConfig._fields if key in values}
+    problems = list(_key_problems(values))
+    if not problems:
+        known["hidden_act"] = known.get("hidden_act", "gelu") or "linear"
+        config = BertConfig(**known)
+        if config.hidden_size % config.num_attention_heads == 0:
+            return config, []
+        heads, width = config.num_attention_heads, config.hidden_size
+        problem = f"num_attention_heads ({heads}) does not divide hidden_size ({width})"
+        problems = [("num_attention_heads", problem)]
+    finding = invalid_config(path, problems[0][1], "correct the config", problems[0][0])
+    return None, [finding.noting(*(f"also, {problem}" for _, problem in problems[1:4]))]
+
+
+def invalid_config(path: str | None, problem: str, help: str, key: str | None = None) -> Finding:
+    message = f"the model config is invalid: {problem}"
+    return Finding("invalid-config", message, path=path, name=key, help=help)
+
+
+def _key_problems(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    extra = [str(key) for key in values if key not in BertConfig._fields]
+    for key in BertConfig._fields[:-1]:
+        if key not in values:
+            typo = nearest(key, extra, 0.88) if extra else None
+            if typo:
+                yield key, f"{key} is missing, and {clip(typo)!r} is probably a misspelling of it"
+            elif key not in BertConfig._field_defaults:
+                yield key, f"{key} is missing"
+        elif _should_be(key, values[key]):
+            yield key, f"{key} is {clip(repr(values[key]), 40)}, not {_should_be(key, values[key])}"
+
+
+def _should_be(key: str, value: Any) -> str | None:
+    if key == "hidden_act":
+        return None if value is None or isinstance(value, str) or callable(value) else "a name"
+    number = not isinstance(value, (bool, str)) and hasattr(value, "__float__")
+    if key.endswith("_prob"):
+        return None if number and 0 <= value < 1 else "a number from 0 up to 1"
+    if key == "initializer_range":
+        return None if number and 0 <= value < math.inf else "a number of 0 or more"
+    if not (number and hasattr(value, "__index__") and value > 0):
+        return "a whole number above 0"
+    too_deep = key == "num_hidden_layers" and value > _MOST_LAYERS
+    return f"{_MOST_LAYERS:,} or fewer" if too_deep else None
+
+
+def check_length(length: int | None, bounds: Mapping[str, Bound], advice: str) -> list[Finding]:
+    positions = bounds.get("max_position_embeddings")
+    if length is None or positions is None or length <= positions.value:
+        return []
+    finding = Finding(
+        "sequence-too-long",
+        f"max_seq_length is {length}, but max_position_embeddings is {positions.value}",
+        expected=positions.value,
+        found=length,
+        notes=(f"max_position_embeddings comes from {positions.source}",),
+        help=advice,
+    )
+    return [finding]
+
+
+def load_vocabulary(path: str, config: BertConfig | None) -> tuple[list[str], list[Finding]]:
+    try:
+        tokens = read_vocabulary(path)
+    except files.NeedsTensorFlow as error:
+        return [], [unchecked("the vocabulary", files.reason(error), path)]
+    except (OSError, BeyondLimit) as error:
+        message = f"the vocabulary cannot be read: {files.reason(error)}"
+        notes, help = (unexpanded(path) or "",), "pass the path of the model's vocab.txt"
+        return [], [Finding("vocab-mismatch", message, path=path, notes=notes, help=help)]
+    return tokens, list(_vocabulary_problems(path, tokens, config))
+
+
+def _vocabulary_problems(
+    path: str, tokens: Sequence[str], config: BertConfig | None
+) -> Iterator[Finding]:
+    help = "use the vocabulary and the config of one and the same model"
+    names = {token.split("\t")[0] for token in tokens}  # SentencePiece adds a score to each line.
+    names |= {"[UNK]"} if "<unk>" in names else set()  # As ALBERT spells it.
+    absent = [token for token in _SPECIAL_TOKENS if token not in names]
+    lack = f"the vocabulary lacks {listing(absent)}" if absent else ""
+    if config and len(tokens) > config.vocab_size:
+        yield Finding(
+            "vocab-mismatch",
+            f"the vocabulary has {len(tokens)} tokens, but vocab_size is {config.vocab_size}",
+            path=path,
+            name="vocab_size",
+            expected=config.vocab_size,
+            found=len(tokens),
+            notes=(lack,),
+            help=f"{help}; to train a new one, set vocab_size to {len(tokens)}",
+        )
+    elif absent:
+        yield Finding("vocab-mismatch", lack, path=path, count=len(absent), help=help)
