@@ -24,7 +24,7 @@ class DataCheck:
     needed: Collection[str] | None = None
     weights: Collection[str] | None = None
     thorough: bool = False
-    coverage: Coverage = Coverage()
+    coverage: Coverage = dataclasses.field(default_factory=Coverage)
 
     def findings(self) -> list[Finding]:
         try:

@@ -111,7 +111,7 @@ def _should_be(key: str, value: Any) -> str | None:
     return f"{_MOST_LAYERS:,} or fewer" if too_deep else None
 
 
-def check_length(length: int | None, bounds: Mapping[str, Bound], advice: str) -> list[Finding]:
+def check_length(length: int | None, bounds: Mapping[str, Bound]) -> list[Finding]:
     positions = bounds.get("max_position_embeddings")
     if length is None or positions is None or length <= positions.value:
         return []
@@ -121,7 +121,7 @@ def check_length(length: int | None, bounds: Mapping[str, Bound], advice: str) -
         expected=positions.value,
         found=length,
         notes=(f"max_position_embeddings comes from {positions.source}",),
-        help=advice,
+        help=f"use records of at most {positions.value} tokens, or train a model with more positions",
     )
     return [finding]
 

@@ -142,8 +142,7 @@ class JobCheck:
 
     def _model_rules(self) -> Iterator[Finding]:
         reader = self.input.settled if self.input else Reader(self._layout, self.job.sizes)
-        help = "use records no longer than that; only a model trained from scratch can have more"
-        yield from check_length(reader.sizes.get(LENGTH), self._bounds(), help)
+        yield from check_length(reader.sizes.get(LENGTH), self._bounds())
         activation = str(self.config.hidden_act) if self.config else ACTIVATIONS[0]
         if (
             self.job.mode

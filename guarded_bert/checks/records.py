@@ -95,21 +95,23 @@ class InputCheck:
         if self._reuse:
             _waited_for.update(files.absolute(path) for path in self.unread())
 
-    def read_afresh(self, seconds: float) -> None:
-        """Forgets what was read, and looks again: first at the files that have changed size."""
-        before = self.survey.files
+    def look_again(self, seconds: float) -> list[Finding]:
+        """After a failure: forgets what was read, and gives the errors that the files have now."""
+        deadline, before = time.monotonic() + seconds, self.survey.files
+        self.reader = dataclasses.replace(self.reader, may_skip=None)
         self.survey = Survey(list(before))
         self._trust_manifest = self._stopped_early = False
+        self._damage_budget = 0.0
         self.survey.glance(self.survey.unfinished())
-        self._read(
-            sorted(
-                self.survey.unfinished(),
-                key=lambda path: (
-                    not self._is_suspect(path) and self.survey.files[path].size == before[path].size
-                ),
-            ),
-            time.monotonic() + seconds,
-        )
+        changed = [
+            path
+            for path in self.survey.unfinished()
+            if self._is_suspect(path) or self.survey.files[path].size != before[path].size
+        ]
+        self._read(changed, deadline)
+        if self.survey.size <= _ALWAYS_READ_BYTES or self.report().ok:
+            self._read(self.survey.unfinished(), deadline)
+        return list(self.report().errors)
 
     def unread(self) -> list[str]:
         """The files that are neither read to their end nor vouched for by the manifest."""

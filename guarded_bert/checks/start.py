@@ -36,7 +36,7 @@ class Start:
     saved: Sequence[Variable] | None = None  # What a restore reads, if that is known.
     own_loader: str | None = None  # Something else that may load weights, unseen.
     thorough: bool = False
-    coverage: Coverage = Coverage()
+    coverage: Coverage = dataclasses.field(default_factory=Coverage)
     origin: str = "the weights start from their initializers"
 
     def findings(self) -> list[Finding]:

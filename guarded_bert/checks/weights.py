@@ -103,9 +103,9 @@ def check_loaded(
         v for v, part in missing if not part.is_pooler and (part.scope in scopes or not scopes)
     ]
     if fatal and (scopes or final):
-        yield _stays_random(fatal, variables, sources[-1], len(loaded))
+        yield stays_random(fatal, variables, sources[-1], len(loaded))
     elif missing and final:
-        finding = _stays_random([v for v, _ in missing], variables, sources[-1], len(loaded))
+        finding = stays_random([v for v, _ in missing], variables, sources[-1], len(loaded))
         yield dataclasses.replace(finding, severity=WARNING)
     for source in sources:
         yield from _dropped_layers(variables, source)
@@ -124,12 +124,12 @@ def _nothing_loaded(
             notes=(f"its tensors have names such as {listing([example])}, so nothing would load",),
             help="use the model's TensorFlow 1 checkpoint, or map each tensor to its variable",
         )
-    finding = _stays_random(fresh, variables, source, 0)
+    finding = stays_random(fresh, variables, source, 0)
     message = f"nothing loads from the checkpoint, so all {len(fresh)} variables stay random"
     return dataclasses.replace(finding, message=message)
 
 
-def _stays_random(
+def stays_random(
     missing: Sequence[Variable], variables: Sequence[Variable], source: Source, loaded: int
 ) -> Finding:
     unused = [n for n in source.tensors if n not in source.loads.values() and not is_slot(n)]

@@ -66,13 +66,10 @@ class RecordFile:
 def glance(file: RecordFile) -> RecordFile:
     """Reads the head and the tail, at a cost that does not depend on the file's size."""
     try:
-        head = files.read_range(file.path, 0, EDGE_BYTES)
-        file = _identified(file, head)
+        head, tail = _edges(file)
+        file = _identified(dataclasses.replace(file, edges=crc.masked_crc(head + tail)), head)
         if file.finished:
             return file
-        tail_start = max(file.size - EDGE_BYTES, 0)
-        tail = files.read_range(file.path, tail_start, EDGE_BYTES) if tail_start else head
-        file = dataclasses.replace(file, edges=crc.masked_crc(head + tail))
         if file.size <= 2 * EDGE_BYTES:
             return read_on(file)
         if file.compression != NONE:  # Its tail means nothing without all that comes before.
@@ -88,9 +85,20 @@ def glance(file: RecordFile) -> RecordFile:
         if 4 * mean_record > EDGE_BYTES:
             tail_start = max(file.size - min(4 * mean_record, 128 * EDGE_BYTES), 0)
             tail = files.read_range(file.path, tail_start, file.size - tail_start)
-        return dataclasses.replace(file, tail=_scan_tail(tail, tail_start))
+        return dataclasses.replace(file, tail=_scan_tail(tail, max(file.size - len(tail), 0)))
     except OSError as error:
         return file.failed(error)
+
+
+def with_edges(file: RecordFile) -> RecordFile:
+    if file.edges is not None:
+        return file
+    return dataclasses.replace(file, edges=crc.masked_crc(b"".join(_edges(file))))
+
+
+def _edges(file: RecordFile) -> tuple[bytes, bytes]:
+    head, tail_start = files.read_range(file.path, 0, EDGE_BYTES), file.size - EDGE_BYTES
+    return head, files.read_range(file.path, tail_start, EDGE_BYTES) if tail_start > 0 else head
 
 
 def read_on(

@@ -1,0 +1,44 @@
+"""Usage: guarded-bert diagnose LOG
+
+Gives the likely cause of a failure from its log, and the `check` command that settles it. LOG may
+be gzipped, or - for standard input. Exits 0 if it recognised a cause, and 1 if it did not.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import sys
+import zlib
+from typing import Any, Sequence
+
+from ..checks.diagnosis import diagnose
+from ..findings import Report
+from ..findings.text import plural, quote
+from ..formats import files
+from ..formats.log import text_chunks
+from .arguments import Arguments
+from .terminal import ERRORS_FOUND, OK, UsageError, show
+
+_NOTHING = (
+    "no known cause in this log; `guarded-bert check` with the job's flags looks at its files"
+)
+
+
+def main(words: Sequence[str]) -> int:
+    args = Arguments(__doc__)
+    args.output_format()
+    (path,) = args.parse_strictly(words, "LOG")
+    try:
+        with contextlib.ExitStack() as stack:
+            log: Any = (
+                sys.stdin.buffer if path == "-" else stack.enter_context(files.open_binary(path))
+            )
+            if path.endswith(".gz"):
+                log = stack.enter_context(gzip.open(log))
+            report = Report.of(diagnose(text_chunks(log)))
+    except (OSError, EOFError, zlib.error) as error:
+        raise UsageError(f"cannot read {quote(path)}: {files.reason(error)}") from error
+    found = f"{plural(len(report.findings), 'likely cause')}, judged from the log alone"
+    show(report, args.format, found if report.findings else _NOTHING)
+    return OK if report.findings else ERRORS_FOUND

@@ -1,0 +1,68 @@
+"""Usage: guarded-bert inspect PATH
+
+Shows what record files hold: features, lengths, the flags that fit, and how long the sequences
+really are. For a checkpoint: its tensors, its step, and the config that fits. PATH may be a glob.
+
+  guarded-bert inspect data/part-0.tfrecord --vocab_file=vocab.txt --record=7
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Sequence
+
+from ..checks.checkpoint_data import DataCheck
+from ..checks.checkpoint_path import open_checkpoint
+from ..checks.config import load_vocabulary
+from ..checks.input_paths import as_patterns
+from ..checks.reader import Reader
+from ..checks.records import InputCheck
+from ..findings import Policy, Report
+from ..findings.text import printable
+from ..formats import files
+from .arguments import Arguments
+from .describe_checkpoint import describe_checkpoint
+from .describe_records import describe_record, describe_records
+from .terminal import ERRORS_FOUND, OK, UsageError, emit, progress_bar
+
+_CHECKPOINT_FILE = re.compile(r"(.+)\.(index|meta|data-\d+-of-\d+)")
+
+
+def main(words: Sequence[str]) -> int:
+    args = Arguments(__doc__)
+    args.text("vocab_file", "With a vocabulary, a record is shown as text.")
+    args.count("record", None, "The record to show, counted from 0 over the files.", least=0)
+    (path,) = args.parse_strictly(words, "PATH")
+    try:
+        part = _CHECKPOINT_FILE.fullmatch(path)
+        is_checkpoint = part or files.is_folder(path) or files.exists(path + ".index")
+    except OSError as error:
+        raise UsageError(f"cannot open the path: {files.reason(error)}") from error
+    lines, report = (
+        _checkpoint(part.group(1) if part else path) if is_checkpoint else _records(path, args)
+    )
+    emit("\n\n".join(filter(None, ["\n".join(map(printable, lines)), str(report)])))
+    return OK if report.ok else ERRORS_FOUND
+
+
+def _checkpoint(path: str) -> tuple[list[str], Report]:
+    checkpoint, problems = open_checkpoint(path)
+    if checkpoint is None:
+        return [], Report.of(problems)
+    return list(describe_checkpoint(checkpoint)), Report.of(DataCheck(checkpoint).findings())
+
+
+def _records(path: str, args: Arguments) -> tuple[list[str], Report]:
+    tokens, problems = load_vocabulary(args.vocab_file, None) if args.vocab_file else ([], [])
+    if problems and not tokens:
+        raise UsageError(problems[0].message)
+    check = InputCheck(as_patterns(path), Reader(), Policy())
+    with progress_bar() as progress:
+        check.read_all(progress)
+    report = check.report()
+    if not report.coverage.records:
+        return [], report
+    lines = list(describe_records(check))
+    if tokens or args.record is not None:
+        lines += ["", *describe_record(check, args.record or 0, tokens)]
+    return lines, report

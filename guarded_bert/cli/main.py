@@ -1,0 +1,63 @@
+"""The entry point: picks the subcommand, and turns every ending into an exit code."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Sequence
+
+from .. import __version__
+from ..findings.text import nearest, printable
+from .terminal import CANNOT_RUN, INTERRUPTED, OK, UsageError, complain, emit
+
+COMMANDS = {
+    "check": "Check records, config, checkpoints and output_dir, without TensorFlow",
+    "pretrain": "Pretrain BERT with run_pretraining.py's flags, guarded",
+    "run": "Run an unmodified script with every guard attached",
+    "diagnose": "Find the cause of a failure in its log",
+    "inspect": "Show what a record file or a checkpoint holds",
+    "explain": "Show one rule's page, or list the rules",
+    "repair": "Salvage or re-pad records into new files",
+    "manifest": "Record what a healthy data set holds",
+    "demo": "Train a tiny model, then show the guards on damaged copies",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
+    if name in ("--version", "-V"):
+        from ..formats import accelerator
+
+        crc = f", {accelerator.native.CRC} CRC" if accelerator.native else ""
+        emit(f"guarded-bert {__version__} ({accelerator.scanner_name()} scanner{crc})")
+        return OK
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
+    if name in ("--help", "-h", "help"):
+        emit(_help())
+        return OK
+    if name not in COMMANDS:
+        guess = nearest(name, COMMANDS, 0.6)
+        hint = f"did you mean `guarded-bert {guess}`?" if guess else "see `guarded-bert --help`"
+        complain(printable(f"error: there is no command {name!r}; {hint}") if name else _help())
+        return CANNOT_RUN
+    try:
+        return importlib.import_module(f"{__package__}.{name}").main(arguments)
+    except UsageError as error:
+        complain(f"error: {printable(str(error))}\nsee `guarded-bert {name} --help`")
+        return CANNOT_RUN
+    except KeyboardInterrupt:
+        if name == "run":  # The script ends as it would under Python.
+            raise
+        complain("interrupted")
+        return INTERRUPTED
+
+
+def _help() -> str:
+    commands = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "Stops doomed TensorFlow BERT jobs in seconds, with the file, the cause and the fix.\n\n"
+        f"Usage: guarded-bert COMMAND [FLAGS]\n\nCommands:\n{commands}\n\n"
+        "Exit codes: 0 no errors, 1 errors found, 2 the command could not run.\n"
+        "See `guarded-bert COMMAND --help` for a command's flags, and --version for the version."
+    )

@@ -1,0 +1,48 @@
+"""Usage: guarded-bert pretrain FLAGS
+
+Pretrains BERT with the flags and outputs of the original run_pretraining.py. It checks its inputs
+first, and a job that is going to fail stops before it writes anything. --input_file,
+--bert_config_file, --output_dir, and --do_train or --do_eval must be given.
+"""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from ..checks.flags import check_leftovers
+from ..findings import GuardError, Report
+from ..findings.render import render
+from ..pretraining.task import Schedule
+from ..pretraining.trainer import Outcome, pretrain
+from . import training_flags
+from .arguments import Arguments
+from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, log_plainly
+
+_MOST_LINES = 25
+
+
+def main(words: Sequence[str]) -> int:
+    try:
+        results = run(words).results
+    except GuardError as error:
+        complain(render(error.report.findings, _MOST_LINES))
+        return ERRORS_FOUND
+    for key in sorted(results):
+        emit(f"{key} = {results[key]!s}")
+    return OK
+
+
+def run(words: Sequence[str]) -> Outcome:
+    args = Arguments(__doc__)
+    training_flags.define(args)
+    rest = args.parse(words)
+    args.require("input_file", "bert_config_file", "output_dir")
+    if not args.output_dir:
+        raise UsageError("--output_dir is empty")
+    if not (args.do_train or args.do_eval):
+        raise UsageError("pass --do_train, --do_eval or both")
+    log_plainly()
+    policy = training_flags.policy(args)
+    schedule = Schedule(*(getattr(args, name) for name in Schedule._fields))
+    leftovers = Report.of(check_leftovers(rest, args.names), policy)
+    return pretrain(training_flags.job(args), schedule, policy, leftovers)

@@ -1,0 +1,31 @@
+"""Reading every record for `check` and `manifest`: on this machine, or on Apache Beam."""
+
+from __future__ import annotations
+
+from typing import Callable, Sequence
+
+from ..checks.records import InputCheck
+from .arguments import Arguments
+from .terminal import UsageError, progress_bar
+
+
+def define(args: Arguments) -> None:
+    args.text("runner", "Scan on this Apache Beam runner. Unknown flags are then Beam's options.")
+
+
+def reading(args: Arguments, pipeline_args: Sequence[str]) -> Callable[[InputCheck], None]:
+    def here(check: InputCheck) -> None:
+        with progress_bar() as progress:
+            check.read_all(progress)
+
+    def on_beam(check: InputCheck) -> None:
+        from ..recovery.beam_scan import scan_on_beam
+
+        try:
+            scan_on_beam(check, [f"--runner={args.runner}", *pipeline_args])
+        except ImportError as error:
+            raise UsageError(f"--runner needs guarded_bert's [beam] extra: {error}") from error
+        except Exception as error:
+            raise UsageError(f"the Beam pipeline failed: {error}") from error
+
+    return on_beam if args.runner else here

@@ -1,0 +1,82 @@
+"""The flags of run_pretraining.py, and our own, which `pretrain` and `check` share."""
+
+from __future__ import annotations
+
+from ..checks.input_paths import as_patterns
+from ..checks.job import Job
+from ..checks.layouts import DEFAULT_SIZES, LAYOUTS, LENGTH, PREDICTIONS
+from ..findings import Policy
+from .arguments import Arguments
+from .terminal import UsageError
+
+
+def define(args: Arguments) -> None:
+    args.text("input_file", "Record files: globs, separated by commas.")
+    args.text("bert_config_file", "The model's JSON config.")
+    args.text("output_dir", "Where checkpoints go. A checkpoint already there is resumed.")
+    args.text("init_checkpoint", "The checkpoint to start from, as a prefix or a folder.")
+    args.count(LENGTH, DEFAULT_SIZES[LENGTH], "Tokens in a record, as it was written.")
+    args.count(
+        PREDICTIONS, DEFAULT_SIZES[PREDICTIONS], "Predictions in a record, as it was written."
+    )
+    args.switch("do_train", "Train.")
+    args.switch("do_eval", "Evaluate.")
+    args.count("train_batch_size", 32, "Records in a training step, over all cores.")
+    args.count("eval_batch_size", 8, "Records in an evaluation step, over all cores.")
+    args.number("learning_rate", 5e-5, "The rate that warm-up aims at.")
+    args.count("num_train_steps", 100_000, "The step at which training ends.", least=0)
+    args.count("num_warmup_steps", 10_000, "Steps of linear warm-up.", least=0)
+    args.count("save_checkpoints_steps", 1000, "Steps between checkpoints.", least=0)
+    args.count("iterations_per_loop", 1000, "Steps that a TPU takes between visits from the host.")
+    args.count("max_eval_steps", 100, "Batches to evaluate.")
+    args.switch("use_tpu", "Run on a TPU.")
+    args.text("tpu_name", "The TPU's name or grpc:// address; `local` on a TPU VM.")
+    args.text("tpu_zone", "The TPU's zone.")
+    args.text("gcp_project", "The TPU's project.")
+    args.text("master", "The address of the TensorFlow master.")
+    args.count("num_tpu_cores", 8, "The TPU's cores.")
+    args.text("guard_ignore", "Rule ids to ignore, separated by commas.")
+    args.number("guard_scan_seconds", Policy.scan_seconds, "How long training waits for the scan.")
+    args.number("guard_damage_budget", 0.0, "The share of records that damaged shards may lose.")
+    args.text("guard_manifest", "A manifest of the input, which spares the job the full scan.")
+    args.switch(
+        "guard_resume_from_intact", "If the newest checkpoint is damaged, use an earlier one."
+    )
+    args.switch("guard_fresh_head", "Leave a head fresh if init_checkpoint's has another size.")
+    args.switch("guard_grow_vocab", "Keep init_checkpoint's rows of a vocabulary that has grown.")
+
+
+def policy(args: Arguments, also_ignored: str | None = None) -> Policy:
+    try:
+        return Policy(
+            ignore=f"{args.guard_ignore or ''},{also_ignored or ''}",
+            scan_seconds=args.guard_scan_seconds,
+            damage_budget=args.guard_damage_budget,
+        )
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+
+
+def job(args: Arguments) -> Job:
+    if args.do_train and args.num_train_steps == 0:
+        raise UsageError("--do_train needs --num_train_steps above 0")
+    return Job(
+        patterns=None if args.input_file is None else as_patterns(args.input_file),
+        layout=LAYOUTS["bert"],
+        sizes={name: getattr(args, name) for name in (LENGTH, PREDICTIONS)},
+        manifest=args.guard_manifest,
+        bert_config=args.bert_config_file,
+        init_checkpoint=args.init_checkpoint,
+        output_dir=args.output_dir,
+        do_train=args.do_train,
+        do_eval=args.do_eval,
+        train_batch_size=args.train_batch_size,
+        eval_batch_size=args.eval_batch_size,
+        num_train_steps=args.num_train_steps,
+        use_tpu=args.use_tpu,
+        tpu_address=args.tpu_name or args.master,
+        num_tpu_cores=args.num_tpu_cores,
+        fresh_head=args.guard_fresh_head,
+        grow_vocab=args.guard_grow_vocab,
+        resume_from_intact=args.guard_resume_from_intact,
+    )

@@ -1,0 +1,41 @@
+"""GuardErrors that existing `except` clauses for TensorFlow's errors still catch."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from typing import Any
+
+from ..findings import GuardError, Report
+from ..findings.rules import RULES
+from .compat import tf
+
+
+def guard_error(report: Report, cause: BaseException | None = None) -> GuardError:
+    """The error for a report: also an instance of what the unguarded job would have raised."""
+    names = (name for finding in report.errors for name in RULES[finding.rule].stands_for)
+    classes = [getattr(builtins, name, None) or getattr(tf.errors, name) for name in names]
+    # Never an OutOfRangeError, which training loops take for the end of the input.
+    if cause is not None and not isinstance(cause, (tf.errors.OutOfRangeError, UnicodeError)):
+        is_own = isinstance(cause, (tf.errors.OpError, tf.train.NanLossDuringTrainingError))
+        classes = (
+            [type(cause), *classes] if is_own and type(cause) is not tf.errors.OpError else classes
+        )
+    return _rebuild(report, tuple(dict.fromkeys(classes)))
+
+
+def _rebuild(report: Report, classes: tuple[type, ...]) -> GuardError:
+    error = _error_class(classes)(report)
+    op_error = next((cls for cls in classes if issubclass(cls, tf.errors.OpError)), None)
+    if op_error:
+        vars(error).update(vars(op_error(None, None, str(report))))
+    return error
+
+
+@functools.lru_cache(maxsize=None)
+def _error_class(classes: tuple[type, ...]) -> type[GuardError]:
+    def reduce(error: GuardError) -> tuple[Any, ...]:
+        return _rebuild, (error.report, classes)
+
+    members = {"__reduce__": reduce, "__module__": "guarded_bert"}
+    return type("GuardError", (GuardError, *classes), members) if classes else GuardError
