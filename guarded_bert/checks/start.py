@@ -215,6 +215,11 @@ class Start:
         if self.sources:
             why += ", and init_checkpoint does not supply these"
         nearby = self._nearby()
+        help = "train first, or point output_dir at the trained model"
+        if nearby and self.sources and not restored:
+            help = f"probably pass {flag('init_checkpoint', nearby[0])}"
+        elif nearby and not self._in_output_dir(nearby[0]):
+            help += f", probably {quote(os.path.dirname(nearby[0]))}"
         finding = Finding(
             "untrained-model",
             f"the job would {self.mode} with untrained weights"
@@ -223,9 +228,7 @@ class Start:
             name=fresh[0].name if fresh else None,
             count=len(fresh) or 1,
             notes=(why, f"checkpoints nearby: {listing(nearby, 3)}" if nearby else ""),
-            help=f"probably pass {flag('init_checkpoint', nearby[0])}"
-            if nearby and not restored
-            else "train first, or point output_dir at the trained model",
+            help=help,
         )
         parts = [encoder_part(variable.name) for variable in fresh]
         only_pooler = parts and all(part and part.is_pooler for part in parts)

@@ -16,8 +16,9 @@ import sys
 from types import TracebackType
 from typing import Sequence
 
-from ..findings import GuardError
+from ..findings import ERROR, GuardError
 from ..findings.policy import guards_disabled
+from ..findings.render import render
 from ..findings.text import clip, printable, quote
 from ..harness.explain import explain_errors
 from ..harness.launcher import Launcher
@@ -68,7 +69,8 @@ def _show(error: GuardError) -> None:
     cause = error.__cause__
     if cause:
         complain(printable(clip(f"{type(cause).__name__}: {' '.join(str(cause).split())}", 400)))
-    complain(f"\n{error}")
+    findings = sorted(error.report.findings, key=lambda finding: finding.severity == ERROR)
+    complain(f"\n{render(findings)}")
 
 
 def _from_the_script(frames: TracebackType | None) -> TracebackType | None:

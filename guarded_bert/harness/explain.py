@@ -11,6 +11,7 @@ from typing import Iterator, Sequence
 from ..checks.checkpoint_data import DataCheck
 from ..checks.checkpoint_path import open_checkpoint
 from ..checks.diagnosis import diagnose
+from ..checks.input_paths import no_input_files
 from ..checks.records import InputCheck
 from ..findings import ERROR, Finding, GuardError, Policy, Report
 from ..findings.log import warn_once
@@ -82,7 +83,7 @@ def _causes(error: Exception, known: Sequence[Ledger]) -> list[Finding]:
     if not _is_tensorflows(error, frames):
         return []
     if symptom.rule == "no-input-files" and not isinstance(error, tf.errors.OpError):
-        return [symptom] if "readers.py" in frames else []
+        return [no_input_files(())] if "readers.py" in frames else []
     if symptom.rule in (*_READ_RULES, *_PARSE_RULES, "no-input-files"):
         return _look_again(inputs) or [_unconfirmed(symptom, inputs)]
     if symptom.rule == "value-out-of-range":

@@ -1,0 +1,40 @@
+import logging
+import os
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+from guarded_bert.findings.log import logger
+from guarded_bert.formats import accelerator
+from guarded_bert.harness import ledger
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test works in a folder of its own, with none of an earlier test's settings."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("GUARDED_BERT_IGNORE", "GUARDED_BERT_DISABLE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(logger, "handlers", list(logger.handlers))
+    monkeypatch.setattr(logger, "propagate", True)
+    ledger.recent.clear()
+
+
+@pytest.fixture
+def log():
+    """The messages that the package logs."""
+    messages = []
+    handler = logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())
+    logger.addHandler(handler)
+    return messages
+
+
+@pytest.fixture(params=["C", "Python"])
+def scanner(request, monkeypatch):
+    if request.param == "Python":
+        monkeypatch.setattr(accelerator, "native", None)
+    elif accelerator.native is None:
+        pytest.skip("the C scanner was not built")
+    return request.param

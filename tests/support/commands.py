@@ -1,0 +1,75 @@
+"""Running the command line, in this process or in another."""
+
+import contextlib
+import io
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from guarded_bert.cli.main import main
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def command(*words):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            code = main(list(map(str, words)))
+        except SystemExit as ending:
+            code = ending.code
+    assert "the guard failed" not in out.getvalue() + err.getvalue()
+    return Result(code, out.getvalue(), err.getvalue())
+
+
+def python(*words, env=None, **options):
+    done = subprocess.run(
+        [sys.executable, *map(str, words)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+    assert "the guard failed" not in done.stderr
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def process(*words, **options):
+    return python("-m", "guarded_bert", *words, **options)
+
+
+def check(*words):
+    """The findings of `check`, as its JSON has them."""
+    result = command("check", *words, "--format=json")
+    report = json.loads(result.out)
+    assert result.code == (0 if report["ok"] else 1)
+    return report["findings"]
+
+
+def only(findings, rule, severity="error"):
+    """The one finding, which must be of this rule."""
+    findings = [f if isinstance(f, dict) else f.to_dict() for f in findings]
+    assert [(f["rule"], f["severity"]) for f in findings] == [(rule, severity)]
+    return findings[0]
+
+
+def flags_in(help):
+    """The flags that a help says to pass."""
+    words = re.search(r"pass (--.*?)(, or .*|; .*)?$", help).group(1)
+    return shlex.split(words)
+
+
+def command_in(help):
+    return shlex.split(re.search(r"`guarded-bert (.*?)`", help).group(1))

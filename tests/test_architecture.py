@@ -1,0 +1,81 @@
+"""The shape of the package: its layers, its imports, and its rules."""
+
+import ast
+import importlib.util
+from pathlib import Path
+
+import pytest
+from support.commands import ROOT, python
+
+import guarded_bert
+from guarded_bert.findings.rules import RULES
+
+LAYERS = ["findings", "formats", "checks", "recovery", "harness", "pretraining", "cli"]
+PACKAGE = Path(guarded_bert.__file__).parent
+MODULES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.glob("*/**/*.py"))
+
+
+def nodes(module):
+    return ast.walk(ast.parse((PACKAGE / module).read_text(encoding="utf-8")))
+
+
+def imports(module):
+    package = ".".join(["guarded_bert", *Path(module).parent.parts])
+    for node in nodes(module):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+
+
+def test_a_layer_imports_only_from_those_above_it():
+    upward = [
+        (module, name)
+        for module in MODULES
+        for name in imports(module)
+        if name.startswith("guarded_bert.")
+        and LAYERS.index(name.split(".")[1]) > LAYERS.index(Path(module).parts[0])
+    ]
+    assert len(MODULES) > len(LAYERS) and upward == []
+
+
+def test_tensorflow_and_its_private_names_have_one_door():
+    assert [m for m in MODULES if any(name.startswith("tensorflow") for name in imports(m))] == [
+        "formats/files.py",
+        "harness/compat.py",
+    ]
+    own = ("_asdict", "_replace", "_make", "_fields", "_field_defaults")
+    private = {
+        module
+        for module in MODULES
+        for node in nodes(module)
+        if isinstance(node, ast.Attribute)
+        and node.attr[0] == "_"
+        and node.attr[1] != "_"
+        and node.attr not in own
+        if getattr(node.value, "id", None) != "self"
+    }
+    assert private == {"harness/compat.py"}
+
+
+def test_importing_pulls_in_no_framework_and_defines_no_flag():
+    program = """if True:
+        import sys
+        before = list(sys.meta_path)
+        from guarded_bert import check_records, guard, init_from_checkpoint, input_fn_builder
+        import guarded_bert.cli.check, guarded_bert.cli.pretrain, guarded_bert.cli.run
+        from absl import flags
+        print(list(flags.FLAGS), {"tensorflow", "numpy", "rich"} & set(sys.modules), sys.meta_path == before)
+    """
+    assert python("-c", program).out == "[] set() True\n"
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_every_rule_is_raised_by_the_source_and_triggered_by_a_test(rule):
+    source = "".join(
+        (PACKAGE / module).read_text(encoding="utf-8")
+        for module in MODULES
+        if "rules/" not in module
+    )
+    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").glob("test_*.py"))
+    assert f'"{rule}"' in source and (f'"{rule}"' in tests or f"[{rule}]" in tests)
