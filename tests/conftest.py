@@ -1,5 +1,6 @@
 import logging
 import os
+import sys
 
 import pytest
 
@@ -19,6 +20,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr(logger, "handlers", list(logger.handlers))
     monkeypatch.setattr(logger, "propagate", True)
     ledger.recent.clear()
+    if "support.flow" in sys.modules:  # TensorFlow keeps its writers by relative path.
+        sys.modules["support.flow"].tf.summary.FileWriterCache.clear()
 
 
 @pytest.fixture

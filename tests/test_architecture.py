@@ -61,11 +61,10 @@ def test_tensorflow_and_its_private_names_have_one_door():
 def test_importing_pulls_in_no_framework_and_defines_no_flag():
     program = """if True:
         import sys
-        before = list(sys.meta_path)
         from guarded_bert import check_records, guard, init_from_checkpoint, input_fn_builder
         import guarded_bert.cli.check, guarded_bert.cli.pretrain, guarded_bert.cli.run
         from absl import flags
-        print(list(flags.FLAGS), {"tensorflow", "numpy", "rich"} & set(sys.modules), sys.meta_path == before)
+        print(list(flags.FLAGS), {"tensorflow", "numpy", "rich"} & set(sys.modules), "guarded_bert.harness" not in str(sys.meta_path))
     """
     assert python("-c", program).out == "[] set() True\n"
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -127,15 +128,19 @@ def test_a_preempted_job_restarts_from_its_own_step_0_and_later(files, init, log
 
 @pytest.mark.parametrize("leftover", ["another model", "no slots"])
 def test_resume_mismatch(leftover, files):
-    if leftover == "no slots":
-        save("out/model.ckpt", {**small_weights(), "global_step": np.int64(0)}, state=True)
-    else:
-        estimator(hidden_size=4).train(plain_input(files), max_steps=1)
-    with pytest.raises(tf.errors.OpError) as unguarded:
+    def leave():
+        shutil.rmtree("out", ignore_errors=True)
+        if leftover == "no slots":
+            save("out/model.ckpt", {**small_weights(), "global_step": np.int64(0)}, state=True)
+        else:
+            estimator(hidden_size=4).train(plain_input(files), max_steps=1)
+
+    leave()
+    with flow.tensorflows_log() as lines, pytest.raises(tf.errors.OpError) as unguarded:
         estimator().train(plain_input(files), max_steps=2)
-    assert command("diagnose", data.save("log", str(unguarded.value))).out.startswith(
-        "error[resume-mismatch]"
-    )
+    log = data.save("log", "\n".join([*lines, str(unguarded.value)]))
+    assert command("diagnose", log).out.startswith("error[resume-mismatch]")
+    leave()  # The unguarded run may have saved over it.
     with stops_with("resume-mismatch") as caught:
         guard(estimator()).train(plain_input(files), max_steps=2)
     assert isinstance(caught.value, unguarded.type)

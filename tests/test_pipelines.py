@@ -177,7 +177,12 @@ def test_keras_trains_on_the_very_same_dataset():
     )
     assert guard_dataset(dataset) is dataset
     model = keras.Sequential(
-        [keras.layers.Embedding(300, 4), keras.layers.Flatten(), keras.layers.Dense(1)]
+        [
+            keras.Input([16]),
+            keras.layers.Embedding(300, 4),
+            keras.layers.Flatten(),
+            keras.layers.Dense(1),
+        ]
     )
     model.compile("sgd", "mse")
     losses = model.fit(dataset, epochs=2, verbose=0).history["loss"]

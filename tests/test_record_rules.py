@@ -197,6 +197,7 @@ def test_a_fault_that_does_not_repeat_is_a_warning(monkeypatch):
         (b"a".ljust(257, b"\0") + b"ustar".ljust(255, b"\0") + data.frame(b""), "a tar archive"),
         (bytes(range(256)), "binary data of an unknown kind"),
     ],
+    ids=range(10),
 )
 def test_a_foreign_file_is_named_for_what_it_is(content, kind):
     data.save("data/stray", content)

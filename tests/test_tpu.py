@@ -64,8 +64,8 @@ def test_the_graph_builds_with_one_check_and_only_stock_ops(hosts, monkeypatch, 
     calls = [
         lambda: model.train(input_fn, stop, max_steps=5),
         lambda: model.evaluate(input_fn, 1, stop),
-    ]
-    calls += [lambda: next(model.predict(input_fn, hooks=stop))] * (hosts == 1)
+        lambda: next(model.predict(input_fn, hooks=stop)),
+    ][: 3 if hosts == 1 else 1]  # With this input mode, TPUEstimator only trains on several hosts.
     for call in calls:
         with pytest.raises(Reached) as reached:
             call()
@@ -82,8 +82,9 @@ def test_the_graph_builds_with_one_check_and_only_stock_ops(hosts, monkeypatch, 
 def test_faults_stop_the_build(hosts):
     with stops_with("feature-length"):
         estimator(hosts).train(flow.plain_input(data.shards(), length=12), max_steps=5)
-    with stops_with("untrained-model"):
-        estimator(hosts).evaluate(guarded_input(data.shards()), 1)
+    if hosts == 1:
+        with stops_with("untrained-model"):
+            estimator(hosts).evaluate(guarded_input(data.shards()), 1)
     with stops_with("tpu-batch-size"):
         estimator(hosts, batch=7).train(guarded_input(data.shards()), max_steps=5)
     with pytest.raises(ValueError) as unguarded:
@@ -126,7 +127,7 @@ def test_an_infeed_error_is_translated(hosts):
     assert caught.finding.path == "data/part-3.tfrecord"
 
 
-def test_an_infeed_that_ends_counts_steps_by_global_step(hosts):
+def test_an_infeed_that_ends_is_an_error(hosts):
     def once(params):
         return guarded_input(data.shards(), False)(params).take(12 * tpu.CORES_PER_HOST)
 

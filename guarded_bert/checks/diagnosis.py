@@ -18,6 +18,7 @@ _SILENT_SETTLED_BY = {
     "weights-not-loaded": INIT,
     "untrained-model": OUTPUT,
     "init-checkpoint-ignored": OUTPUT,
+    "resume-mismatch": OUTPUT,
     "no-records": RECORDS,
 }
 
@@ -30,7 +31,10 @@ def diagnose(chunks: Iterable[str]) -> list[Finding]:
     for name, symptom in SYMPTOMS.items():
         if name in found:
             by_rule.setdefault(symptom.rule, _finding(symptom, found[name], context))
+    died_without_results = bool(by_rule) and not any(name.startswith("results") for name in found)
     for finding in context.silent_failures():
+        if finding.rule == "untrained-model" and died_without_results:
+            continue
         help = _help(finding, _SILENT_SETTLED_BY.get(finding.rule, ()), context)
         by_rule.setdefault(finding.rule, dataclasses.replace(finding, help=help))
     explained: set[str] = set()

@@ -50,6 +50,8 @@ CONTEXT = {
         "dense_keys",
         r"dense_keys=\[(?P<keys>[^\]]{0,999})\], dense_shapes=\[(?P<shapes>[\d\[\],\s]{0,999})\]",
     ),
+    "reshape": phrase("reshape", r"Input to reshape is a tensor with"),
+    "incompatible": phrase("ncompatible", r"Incompatible shapes|Matrix size-incompatible"),
     "untrained": phrase(
         "trained", r"Could not find trained model in model_dir(: (?P<path>[^\n,]{1,400}), running)?"
     ),
@@ -111,6 +113,13 @@ class LogContext:
                 severity=WARNING,
                 path=restored[0]["path"],
                 notes=("the log cannot tell whether its weights are init_checkpoint's",),
+            )
+        if restored and (self.variants("reshape") or self.variants("incompatible")):
+            yield Finding(
+                "resume-mismatch",
+                "shapes clashed after a restore, so output_dir probably holds another model",
+                path=restored[-1]["path"],
+                notes=("TensorFlow 2 restores a tensor of the wrong shape without a word",),
             )
         for verdict in self.variants("verdict"):
             if verdict["rule"] in RULES:

@@ -102,4 +102,4 @@ def _write_in_colour(text: str, stream: TextIO) -> None:
     styled = Text(text)
     for pattern, style in _STYLES.items():
         styled.highlight_regex(pattern, style)
-    Console(file=stream, soft_wrap=True).print(styled)
+    Console(file=stream, soft_wrap=True, no_color=False).print(styled)

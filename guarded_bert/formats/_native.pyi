@@ -13,3 +13,6 @@ def drain(scanner: object) -> tuple[int, int, list[Any]]:
 
 def digest(buffer: bytearray, size: int, crc: int, exponents: int) -> tuple[int, bool]:
     """The CRC extended over buffer[:size], and whether no float there is NaN or infinite."""
+
+def crc32c(crc: int, data: bytes) -> int:
+    """The CRC extended over the data."""

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-import google_crc32c
+from . import accelerator
 
 
 def extend(crc: int, data: bytes) -> int:
+    if accelerator.native:
+        return accelerator.native.crc32c(crc, data)
+    import google_crc32c  # Late, because its release for Python 3.7 is slow to import.
+
     return google_crc32c.extend(crc, data)
 
 
@@ -14,4 +18,4 @@ def mask(crc: int) -> int:
 
 
 def masked_crc(data: bytes) -> int:
-    return mask(google_crc32c.value(data))
+    return mask(extend(0, data))

@@ -22,7 +22,7 @@ _UNPACKED_INT, _UNPACKED_FLOAT = 0x08, 0x0D
 
 class Example(NamedTuple):
     features: dict[str, bytes]  # Each still encoded; see `decode`.
-    value_first: bool  # An entry has its value before its key, which only TensorFlow 2 accepts.
+    value_first: bool  # An entry is not a key and then a value, which only TensorFlow 2 accepts.
 
 
 def parse(payload: bytes) -> Example:
@@ -44,10 +44,12 @@ def parse(payload: bytes) -> Example:
             at, entry_end = _enter(payload, at, entries_end)
             first_tag, first, at = _take(payload, at, entry_end)
             second_tag, second, at = _take(payload, at, entry_end)
-            if at != entry_end or {first_tag, second_tag} != {_FIELD_1, _FIELD_2}:
+            if at != entry_end or not {first_tag, second_tag} <= {_FIELD_1, _FIELD_2}:
                 raise Malformed("a feature is not one key and one value")
-            if first_tag == _FIELD_2:
-                first, second, value_first = second, first, True
+            if (first_tag, second_tag) != (_FIELD_1, _FIELD_2):
+                by_tag = {first_tag: first, second_tag: second}
+                first, second = by_tag.get(_FIELD_1, b""), by_tag.get(_FIELD_2, b"")
+                value_first = True
             name = first.decode("utf-8", "surrogateescape")
             # The last value wins, but an unknown kind fails the feature wherever it stands.
             if second and features.get(name, b"\n")[0] in _KIND_BY_TAG:

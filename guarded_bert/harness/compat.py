@@ -217,5 +217,8 @@ def tpu_setup(estimator: Any, mode: str) -> TpuSetup | None:
     if not getattr(context, "_use_tpu", False) or (mode == "evaluate" and not context._eval_on_tpu):
         return None
     size = getattr(context, f"_{'eval' if mode == 'evaluate' else mode}_batch_size", None)
-    shared_batch = context.is_input_broadcast_with_iterators()
-    return TpuSetup(estimator.config.tpu_config.num_shards, None if shared_batch else size)
+    config = estimator.config.tpu_config
+    whole_batches = (
+        config.per_host_input_for_training == tf.estimator.tpu.InputPipelineConfig.BROADCAST
+    )
+    return TpuSetup(config.num_shards, None if whole_batches else size)

@@ -67,7 +67,8 @@ def _causes(error: Exception, known: Sequence[Ledger]) -> list[Finding]:
     frames = "".join(traceback.format_tb(error.__traceback__)) + str(error)
     if isinstance(error, UnicodeDecodeError) and "tensorflow" in frames:
         # TensorFlow 2 quotes the payload in its message, and then cannot decode that.
-        return [finding for finding in _look_again(inputs) if finding.rule == "not-an-example"]
+        suspects = [*_look_again(inputs), *script.suspects()]
+        return [finding for finding in suspects if finding.rule in ("not-an-example", *_NEED_PROOF)]
     read = diagnose([f"{type(error).__name__}: {error}"])
     if not read or read[0].rule == "input-ended-early":
         return []

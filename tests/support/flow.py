@@ -1,6 +1,7 @@
 """Real TensorFlow: unguarded readers, checkpoints, and a small model with BERT's names."""
 
 import contextlib
+import logging
 
 import numpy as np
 import pytest
@@ -190,6 +191,19 @@ def stops_with(rule):
         yield caught
     assert [finding.rule for finding in caught.value.report.errors] == [rule], str(caught.value)
     caught.finding = caught.value.report.errors[0]
+
+
+@contextlib.contextmanager
+def tensorflows_log():
+    lines, handler, logger = [], logging.Handler(), tf.get_logger()
+    handler.emit = lambda record: lines.append(record.getMessage())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield lines
+    finally:
+        logger.setLevel(logging.ERROR)
+        logger.removeHandler(handler)
 
 
 def complaints(log):

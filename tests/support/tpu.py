@@ -40,6 +40,12 @@ def stub(monkeypatch, hosts):
     system = metadata(hosts * CORES_PER_HOST, hosts, CORES_PER_HOST, None, [])
     monkeypatch.setattr(library, "_query_tpu_system_metadata", lambda *args, **kwargs: system)
 
+    # Every host is this one.
+    monkeypatch.setattr(
+        context._InternalTPUContext,
+        "device_for_replica",
+        lambda self, n: ("/task:0/device:CPU:0", n),
+    )
     run_config_init = _module("tpu_config").RunConfig.__init__
 
     def pruning(self, *args, **kwargs):
@@ -63,6 +69,9 @@ def _stub_the_device(monkeypatch, estimator, cores):
         with tf.control_dependencies(inputs):
             return infeed().enqueue(0)
 
+    def outfeed(dtypes, shapes, **kwargs):
+        return [tf.zeros(shape, dtype) for dtype, shape in zip(dtypes, shapes)]
+
     train_on_tpu = estimator._train_on_tpu_system
 
     def train_nowhere(*args):
@@ -78,5 +87,6 @@ def _stub_the_device(monkeypatch, estimator, cores):
         for name in ("initialize_system", "shutdown_system"):
             monkeypatch.setattr(owner, name, lambda *args, **kwargs: tf.no_op())
     monkeypatch.setattr(estimator.tpu_ops, "infeed_enqueue_tuple", enqueue)
+    monkeypatch.setattr(estimator.tpu_ops, "outfeed_dequeue_tuple", outfeed)
     monkeypatch.setattr(estimator, "_train_on_tpu_system", train_nowhere)
     return fed

@@ -15,6 +15,7 @@ RULES = (
         switch_off="Never.",
         symptoms=(
             "not an sstable (bad magic number)",
+            "file is too short to be an sstable",
             "Failed to find any matching files for",
             "Couldn't find 'checkpoint' file or checkpoints in given directory",
         ),
@@ -44,7 +45,6 @@ RULES = (
         symptoms=(
             "Read less bytes than requested",
             "Read fewer bytes than requested",
-            "file is too short to be an sstable",
         ),
         stands_for=("DataLossError",),
     ),

@@ -38,7 +38,9 @@ RULES = (
         "them.",
         fix="Write the feature with the reader's type, or change the reader's spec.",
         switch_off="Never: TensorFlow fails on the same input.",
-        symptoms=("Data types don't match. Data type: float but expected type: int64",),
+        symptoms=(
+            "Key: label_ids.  Data types don't match. Data type: float but expected type: int64",
+        ),
         stands_for=("InvalidArgumentError",),
     ),
     Rule(

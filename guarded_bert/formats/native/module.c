@@ -128,11 +128,20 @@ static PyObject *digest(PyObject *module, PyObject *args) {
   return Py_BuildValue("IN", crc, PyBool_FromLong(finite));
 }
 
+static PyObject *crc32c(PyObject *module, PyObject *args) {
+  const char *data;
+  Py_ssize_t size;
+  unsigned int crc;
+  if (!PyArg_ParseTuple(args, "Iy#", &crc, &data, &size)) return NULL;
+  return PyLong_FromUnsignedLong(crc32c_extend(crc, (const uint8_t *)data, (size_t)size));
+}
+
 static PyMethodDef methods[] = {
     {"new_scanner", new_scanner, METH_NOARGS, NULL},
     {"feed", feed, METH_VARARGS, NULL},
     {"drain", drain, METH_O, NULL},
     {"digest", digest, METH_VARARGS, NULL},
+    {"crc32c", crc32c, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -1,0 +1,43 @@
+"""Verifying a checkpoint of BERT-Base's size, beside TensorFlow's get_tensor on all of it.
+
+Usage: python benchmarks/checkpoint_speed.py   (needs TensorFlow 2)
+"""
+
+from __future__ import annotations
+
+import tempfile
+
+import tensorflow as tf
+from measuring import median_seconds, peak_megabytes, process_seconds
+
+import guarded_bert
+from guarded_bert.checks.bert_variables import model_variables
+from guarded_bert.checks.config import BertConfig
+from guarded_bert.checks.layouts import LAYOUTS
+
+
+def main(prefix: str) -> None:
+    variables = model_variables(BertConfig(30522, type_vocab_size=2), LAYOUTS["bert"])
+    names, tensors = [v.name for v in variables], [tf.random.normal(v.shape) for v in variables]
+    tf.raw_ops.SaveV2(
+        prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
+    )
+
+    def get_tensors() -> None:
+        reader = tf.train.load_checkpoint(prefix)
+        for name in names:
+            reader.get_tensor(name)
+
+    words = ["check", f"--init_checkpoint={prefix}"]
+    print(f"TensorFlow {tf.__version__}, {sum(4 * int(tf.size(t)) for t in tensors) / 1e6:.0f} MB")
+    print(f"get_tensor, in process:       {median_seconds(get_tensors):.3f} s")
+    ours = median_seconds(lambda: guarded_bert.check_checkpoint(prefix).raise_for_errors())
+    print(f"check_checkpoint, in process: {ours:.3f} s")
+    print(
+        f"check, whole process:         {process_seconds(words):.3f} s, {peak_megabytes(words):.0f} MB"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(f"{temporary}/model.ckpt")

@@ -1,0 +1,114 @@
+"""`guarded-bert check`, as a whole process, beside tf.data and a bare read with a CRC.
+
+Usage: python benchmarks/scan_speed.py   (needs TensorFlow 2, and 11 GB of temporary space)
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Sequence
+
+import tensorflow as tf
+from corpus import VOCAB_SIZE, make_frames, predictions_for, write_shards
+from measuring import median_seconds, peak_megabytes, process_seconds, seconds
+
+from guarded_bert.formats import accelerator, parallel
+
+GB = 10**9
+CASES = [  # A name, the length, the number of files, and whether they are gzipped.
+    ("length 128, 8 files", 128, 8, False),
+    ("length 128, 1 file", 128, 1, False),
+    ("length 512, 8 files", 512, 8, False),
+    ("length 128, 1,000 files", 128, 1000, False),
+    ("length 128, 8 gzip files", 128, 8, True),
+]
+
+
+def tf_data_seconds(paths: Sequence[Path], length: int, packed: bool) -> float:
+    """The best of two pipelines and two runs each, without TensorFlow's start-up."""
+    sizes = dict.fromkeys(["input_ids", "input_mask", "segment_ids"], length)
+    sizes.update(dict.fromkeys(["masked_lm_positions", "masked_lm_ids"], predictions_for(length)))
+    spec = {
+        name: tf.io.FixedLenFeature([size], tf.int64)
+        for name, size in {**sizes, "next_sentence_labels": 1}.items()
+    }
+    spec["masked_lm_weights"] = tf.io.FixedLenFeature([predictions_for(length)], tf.float32)
+
+    def batches(path: Any) -> Any:
+        return tf.data.TFRecordDataset(path, "GZIP" if packed else "").batch(1024)
+
+    def parse(batch: Any) -> Any:
+        return tf.io.parse_example(batch, spec)
+
+    names = tf.data.Dataset.from_tensor_slices([str(path) for path in paths])
+    loose = {"num_parallel_calls": tf.data.AUTOTUNE, "deterministic": False}
+    pipelines = [
+        names.interleave(lambda path: batches(path).map(parse), **loose),
+        names.interleave(batches, **loose).map(parse, **loose),
+    ]
+    return min(
+        seconds(lambda p=p: p.reduce(0, lambda count, _: count + 1).numpy()) for p in pipelines * 2
+    )  # type: ignore[misc]
+
+
+def read_and_crc_seconds(paths: Sequence[Path]) -> float:
+    """The floor: every byte read and checksummed on all cores, with no start-up."""
+    threads = parallel.threads_for([])
+
+    def read(thread: int) -> None:
+        buffer = bytearray(1 << 19)
+        for path in paths:
+            share = path.stat().st_size // threads
+            with open(path, "rb", buffering=0) as file:
+                file.seek(thread * share)
+                while share > 0:
+                    count = file.readinto(memoryview(buffer)[:share])
+                    accelerator.native.digest(buffer, count, 0, 0)
+                    share -= count
+
+    with ThreadPoolExecutor(threads) as pool:
+        return median_seconds(lambda: list(pool.map(read, range(threads))))
+
+
+def main(scratch: Path) -> None:
+    config, folder = scratch / "config.json", scratch / "data"
+    config.write_text(json.dumps({"vocab_size": VOCAB_SIZE}))
+    frames = {128: make_frames(128, 20_000), 512: make_frames(512, 5_000)}
+    check = ["check", f"--input_file={folder}/*", f"--bert_config_file={config}"]
+    print(
+        f"TensorFlow {tf.__version__}, {parallel.threads_for([])} threads, {accelerator.native.CRC}\n"
+    )
+    print("| 1 GB of records | `check` | tf.data | Speed-up | Time over read + CRC | Peak memory |")
+    print("|---|---|---|---|---|---|")
+    for name, length, shards, packed in CASES:
+        paths = write_shards(folder, frames[length], shards, GB, packed)
+        words = [*check, f"--max_seq_length={length}"]
+        ours, theirs = process_seconds(words), tf_data_seconds(paths, length, packed)
+        floor = "" if packed else f"{ours / read_and_crc_seconds(paths):.1f}x"
+        print(
+            f"| {name} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}x | {floor} | {peak_megabytes(words):.0f} MB |",
+            flush=True,
+        )
+        shutil.rmtree(folder)
+    print(
+        "\n| Length 128, 8 files | `check` | With a wrong length | Peak memory |\n|---|---|---|---|"
+    )
+    for gigabytes in (1, 10):
+        write_shards(folder, frames[128], 8, gigabytes * GB)
+        right, wrong = (
+            process_seconds(check, runs=3),
+            process_seconds([*check, "--max_seq_length=74"], 1),
+        )
+        print(
+            f"| {gigabytes} GB | {right:.2f} s | {wrong:.2f} s | {peak_megabytes(check):.0f} MB |"
+        )
+        shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))
