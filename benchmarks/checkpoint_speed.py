@@ -34,7 +34,8 @@ def main(prefix: str) -> None:
     ours = median_seconds(lambda: guarded_bert.check_checkpoint(prefix).raise_for_errors())
     print(f"check_checkpoint, in process: {ours:.3f} s")
     print(
-        f"check, whole process:         {process_seconds(words):.3f} s, {peak_megabytes(words):.0f} MB"
+        f"check, whole process:         {process_seconds(words):.3f} s, "
+        f"{peak_megabytes(words):.0f} MB"
     )
 
 

@@ -5,6 +5,7 @@ Usage: python benchmarks/scan_speed.py   (needs TensorFlow 2, and 11 GB of tempo
 
 from __future__ import annotations
 
+import functools
 import json
 import shutil
 import tempfile
@@ -44,15 +45,16 @@ def tf_data_seconds(paths: Sequence[Path], length: int, packed: bool) -> float:
     def parse(batch: Any) -> Any:
         return tf.io.parse_example(batch, spec)
 
+    def drain(pipeline: Any) -> None:
+        pipeline.reduce(0, lambda count, _: count + 1).numpy()
+
     names = tf.data.Dataset.from_tensor_slices([str(path) for path in paths])
     loose = {"num_parallel_calls": tf.data.AUTOTUNE, "deterministic": False}
     pipelines = [
         names.interleave(lambda path: batches(path).map(parse), **loose),
         names.interleave(batches, **loose).map(parse, **loose),
     ]
-    return min(
-        seconds(lambda p=p: p.reduce(0, lambda count, _: count + 1).numpy()) for p in pipelines * 2
-    )  # type: ignore[misc]
+    return min(seconds(functools.partial(drain, pipeline)) for pipeline in pipelines * 2)
 
 
 def read_and_crc_seconds(paths: Sequence[Path]) -> float:
@@ -80,7 +82,8 @@ def main(scratch: Path) -> None:
     frames = {128: make_frames(128, 20_000), 512: make_frames(512, 5_000)}
     check = ["check", f"--input_file={folder}/*", f"--bert_config_file={config}"]
     print(
-        f"TensorFlow {tf.__version__}, {parallel.threads_for([])} threads, {accelerator.native.CRC}\n"
+        f"TensorFlow {tf.__version__}, {parallel.threads_for([])} threads, "
+        f"{accelerator.native.CRC}\n"
     )
     print("| 1 GB of records | `check` | tf.data | Speed-up | Time over read + CRC | Peak memory |")
     print("|---|---|---|---|---|---|")
@@ -90,7 +93,8 @@ def main(scratch: Path) -> None:
         ours, theirs = process_seconds(words), tf_data_seconds(paths, length, packed)
         floor = "" if packed else f"{ours / read_and_crc_seconds(paths):.1f}x"
         print(
-            f"| {name} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}x | {floor} | {peak_megabytes(words):.0f} MB |",
+            f"| {name} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}x | {floor} | "
+            f"{peak_megabytes(words):.0f} MB |",
             flush=True,
         )
         shutil.rmtree(folder)

@@ -64,7 +64,8 @@ def test_importing_pulls_in_no_framework_and_defines_no_flag():
         from guarded_bert import check_records, guard, init_from_checkpoint, input_fn_builder
         import guarded_bert.cli.check, guarded_bert.cli.pretrain, guarded_bert.cli.run
         from absl import flags
-        print(list(flags.FLAGS), {"tensorflow", "numpy", "rich"} & set(sys.modules), "guarded_bert.harness" not in str(sys.meta_path))
+        heavy = {"tensorflow", "numpy", "rich"} & set(sys.modules)
+        print(list(flags.FLAGS), heavy, "guarded_bert.harness" not in str(sys.meta_path))
     """
     assert python("-c", program).out == "[] set() True\n"
 

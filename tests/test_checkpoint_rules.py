@@ -137,6 +137,12 @@ def test_pasting_the_help_cures_a_wrong_path(wrong, job):
         assert "[checkpoint-path]" in command("diagnose", data.save("log", str(error))).out
 
 
+def test_a_state_file_does_not_lead_the_check_to_remote_storage(job):
+    data.save("my model/checkpoint", 'model_checkpoint_path: "nosuchscheme://b/model.ckpt-7"\n')
+    finding = only(check("--init_checkpoint=my model"), "unchecked", "warning")
+    assert check(*flags_in(finding["help"])) == []
+
+
 def test_a_state_file_that_points_to_another_machine(job):
     data.save("my model/checkpoint", 'model_checkpoint_path: "/elsewhere/model.ckpt-7"\n')
     assert only(check("--init_checkpoint=my model"), "checkpoint-path")["expected"] == PREFIX

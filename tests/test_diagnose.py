@@ -56,7 +56,8 @@ def test_repeats_fold_and_the_command_settles_it(form):
     ("log", "rules"),
     [
         (
-            "Key: input_ids, Index: 0. Number of int64 values != expected. Values size: 128 but output shape: [74]",
+            "Key: input_ids, Index: 0. Number of int64 values != expected. Values size: "
+            "128 but output shape: [74]",
             "feature-length",
         ),
         (
@@ -68,7 +69,8 @@ def test_repeats_fold_and_the_command_settles_it(form):
             "checkpoint-truncated",
         ),
         (
-            "File system scheme '[local]' not implemented (file: '/tmp/x')\nError recorded from infeed: End of sequence",
+            "File system scheme '[local]' not implemented (file: '/tmp/x')\nError recorded "
+            "from infeed: End of sequence",
             "tpu-local-path",
         ),
         (
@@ -80,7 +82,8 @@ def test_repeats_fold_and_the_command_settles_it(form):
             "value-out-of-range nan-loss",
         ),
         (
-            "name = bert/pooler/dense/bias:0, shape = (8,), *INIT_FROM_CKPT*\nRestoring parameters from o/model.ckpt-0",
+            "name = bert/pooler/dense/bias:0, shape = (8,), *INIT_FROM_CKPT*\nRestoring "
+            "parameters from o/model.ckpt-0",
             "init-checkpoint-ignored",
         ),
         (
@@ -89,12 +92,14 @@ def test_repeats_fold_and_the_command_settles_it(form):
         ),
         ("error[missing-feature]: records lack a\n  --> b", "missing-feature"),
         (
-            "name = bert/pooler/dense/bias:0, shape = (8,), *INIT_FROM_CKPT*\nRestoring parameters from o/model.ckpt-700",
+            "name = bert/pooler/dense/bias:0, shape = (8,), *INIT_FROM_CKPT*\nRestoring "
+            "parameters from o/model.ckpt-700",
             "",
         ),
         ("global_step = 900\n loss = 0.6931", ""),
         (
-            "name = bert/embeddings/word_embeddings:0, shape = (9, 8)\nname = cls/predictions/output_bias:0, shape = (9,)",
+            "name = bert/embeddings/word_embeddings:0, shape = (9, 8)\nname = "
+            "cls/predictions/output_bias:0, shape = (9,)",
             "",
         ),
         ("", ""),
@@ -105,7 +110,8 @@ def test_texts(log, rules):
 
 
 def test_what_an_old_log_holds_is_used():
-    log = 'Key: a. Can\'t parse serialized Example. dense_keys=["input_ids", "masked_lm_ids"], dense_shapes=[[74], [20]]'
+    log = "Key: a. Can't parse serialized Example. "
+    log += 'dense_keys=["input_ids", "masked_lm_ids"], dense_shapes=[[74], [20]]'
     assert "--max_seq_length=74 --max_predictions_per_seq=20" in findings(log)[0]["help"]
     assert findings("truncated record at 10035180")[0]["offset"] == 10035180
 

@@ -182,6 +182,18 @@ def test_untrained_model(files, init, log):
     assert flow.complaints(log) == []
 
 
+def test_converted_weights_at_step_0_may_be_evaluated(files, init):
+    converted = save(
+        "converted/model.ckpt-0", {**small_weights(seed=1), "global_step": np.int64(0)}
+    )
+    assert (
+        guard(estimator(init=init)).evaluate(plain_input(files), 1, checkpoint_path=converted)[
+            "loss"
+        ]
+        > 0
+    )
+
+
 def test_a_crashed_runs_leftover_is_untrained_too(files):
     crash_at_step_0(estimator(), files)
     with stops_with("untrained-model"):
@@ -283,6 +295,15 @@ def test_nan_loss(files, init):
     assert (
         "rule out ids out of range" in caught.finding.notes[0] and init in caught.finding.notes[0]
     )
+
+
+def test_tolerated_damage_is_not_blamed_for_a_nan(files):
+    data.cut(files[0], -1)
+    with stops_with("nan-loss"):
+        diverging = guard(
+            estimator(extra=lambda loss, step: loss * np.nan), policy=Policy(damage_budget=0.1)
+        )
+        diverging.train(guarded_input(files), max_steps=9)
 
 
 def test_out_of_memory(files):

@@ -57,7 +57,8 @@ ELECTRA = """
     core = {k: v for k, v in spec(length).items() if k.endswith(("t_ids", "_mask"))}
     with tf.Graph().as_default():
         names = tf.data.Dataset.from_tensor_slices(tf.constant(glob.glob("data/*"))).repeat()
-        records = names.interleave(tf.data.TFRecordDataset, 2).map(lambda r: tf.io.parse_single_example(r, core))
+        records = names.interleave(tf.data.TFRecordDataset, 2)
+        records = records.map(lambda record: tf.io.parse_single_example(record, core))
         batch = tf.data.make_one_shot_iterator(records.batch(4)).get_next()
         with tf.train.MonitoredTrainingSession() as session:
             print(session.run(batch)["input_ids"].shape)
@@ -89,8 +90,9 @@ def test_a_job_like_zeshels_is_helped_with_its_own_flags():
 
         def input_fn():
             names = ("input_ids", "input_mask", "segment_ids", "mention_id")
-            spec = {name: tf.io.FixedLenFeature([4, flags.FLAGS.cand_len], tf.int64) for name in names}
-            return parsed("train", {**spec, "label_id": tf.io.FixedLenFeature([], tf.int64)}).batch(2)
+            spec = dict.fromkeys(names, tf.io.FixedLenFeature([4, flags.FLAGS.cand_len], tf.int64))
+            spec["label_id"] = tf.io.FixedLenFeature([], tf.int64)
+            return parsed("train", spec).batch(2)
 
         def model_fn(features, mode):
             return estimators.EstimatorSpec(mode, loss=tf.get_variable("output_weights", []))
@@ -126,7 +128,8 @@ def test_tensorflows_own_init_from_checkpoint_is_guarded():
 def test_an_eager_script():
     data.cut(data.shards()[3], -5)
     path = script(
-        "import glob; from support.flow import parsed; next(iter(parsed(sorted(glob.glob('data/*')))))"
+        "import glob; from support.flow import parsed; "
+        "next(iter(parsed(sorted(glob.glob('data/*')))))"
     )
     assert ending(run(path)).startswith("error[truncated-record]")
 
@@ -150,7 +153,8 @@ def test_a_script_for_estimator():
 def test_a_private_name_that_has_moved_leaves_the_script_unguarded():
     data.cut(data.shards(layout="electra")[3], -5)
     moved = (
-        "import sys; from guarded_bert.harness import compat; from guarded_bert.cli.main import main;"
+        "import sys; from guarded_bert.harness import compat; from guarded_bert.cli.main "
+        "import main;"
         "compat.CHECKPOINT_INIT = (compat.CHECKPOINT_INIT[0], '_gone'); sys.exit(main())"
     )
     result = python(

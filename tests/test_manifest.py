@@ -11,7 +11,8 @@ from support import data
 from support.commands import check, command, only
 
 from guarded_bert import Policy
-from guarded_bert.checks.job import Job, JobCheck
+from guarded_bert.checks.job import Job
+from guarded_bert.checks.job_check import check_job
 
 WRITE = ["manifest", "--input_file=data/part-*", "--manifest=data/manifest.json"]
 CHECK = ["--input_file=data/*", "--manifest=data/manifest.json"]
@@ -102,7 +103,7 @@ def test_a_training_job_reads_only_heads_and_tails_yet_knows_every_id():
             manifest="data/manifest.json",
             bert_config={**data.CONFIG, "vocab_size": vocab_size},
         )
-        return JobCheck(job, Policy()).report()
+        return check_job(job, Policy())
 
     report = start(1000)
     assert report.findings == () and report.coverage.bytes < os.path.getsize(path) / 4

@@ -23,7 +23,8 @@ def test_a_wrong_length_reads_exactly_so():
         "error[feature-length]: records hold 16 tokens, but max_seq_length is 12\n"
         "  --> data/part-0.tfrecord, record 0\n"
         "  note: input_ids, input_mask and segment_ids have 16 values in all 4 files (80 records)\n"
-        "  note: the length is fixed when the data is written; it has nothing to do with GPU memory\n"
+        "  note: the length is fixed when the data is written; it has nothing to do with "
+        "GPU memory\n"
         "  help: pass --max_seq_length=16, or write the data again with --max_seq_length=12\n"
         f"\n1 error: {guarded_bert.check_records('data/*').coverage}\n"
     )

@@ -131,7 +131,8 @@ def test_it_refuses_what_it_cannot_read_or_pad():
 def test_a_kill_leaves_no_half_written_shard():
     data.shards(2, 200)
     dying = (
-        "import itertools, os; from guarded_bert.formats import tfrecord; from guarded_bert.cli.main import main;"
+        "import itertools, os; from guarded_bert.formats import tfrecord; from "
+        "guarded_bert.cli.main import main;"
         "frame, n = tfrecord.frame, itertools.count();"
         "tfrecord.frame = lambda p: frame(p) if next(n) < 300 else os.kill(os.getpid(), 9); main()"
     )

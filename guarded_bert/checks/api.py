@@ -8,7 +8,8 @@ from typing import Iterable, Union
 from ..findings import Policy, Report
 from ..formats.compression import COMPRESSIONS, NONE
 from .input_paths import as_patterns
-from .job import Job, JobCheck
+from .job import Job
+from .job_check import check_job
 from .layouts import CANDIDATES, LAYOUTS, LENGTH, PREDICTIONS
 from .records import InputCheck
 
@@ -53,7 +54,7 @@ def check_records(
         bert_config=bert_config,
         vocab_file=os.fspath(vocab_file) if vocab_file else None,
     )
-    return JobCheck(job, policy or Policy(), InputCheck.read_all).report()
+    return check_job(job, policy or Policy(), InputCheck.read_all)
 
 
 def check_checkpoint(
@@ -65,4 +66,4 @@ def check_checkpoint(
     be there and fit, and damage to other tensors is only a warning.
     """
     job = Job(init_checkpoint=os.fspath(path) or ".", bert_config=bert_config)
-    return JobCheck(job, policy or Policy(), InputCheck.read_all).report()
+    return check_job(job, policy or Policy(), InputCheck.read_all)

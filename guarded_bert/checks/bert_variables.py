@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import re
 from typing import Iterable, Mapping, NamedTuple, Sequence
 
@@ -66,6 +68,11 @@ class Variable(NamedTuple):
     dtype: str = "float32"
     trainable: bool = True
     start: str = "random"  # Its own initializer gives "random" values, one "constant", or "data".
+
+    @property
+    def size(self) -> int:
+        """How many values it has, with an unknown dimension as 1."""
+        return functools.reduce(operator.mul, (size or 1 for size in self.shape or ()), 1)
 
 
 class EncoderPart(NamedTuple):

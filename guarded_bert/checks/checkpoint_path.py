@@ -75,6 +75,14 @@ def _open(path: str) -> Checkpoint | Finding:
 
 def _open_folder(folder: str) -> Checkpoint | Finding:
     prefix, present = current_prefix(folder), prefixes_in(folder)
+    if prefix and files.on_this_machine(folder) and not files.on_this_machine(prefix):
+        why = f"the state file points to {quote(prefix)}, which is not among the paths given"
+        help = (
+            f"for the copy in this folder, pass {flag('init_checkpoint', present[0])}"
+            if present
+            else None
+        )
+        return unchecked("the checkpoint", why, state_path(folder), help)
     if prefix and (files.exists(prefix + ".index") or files.exists(prefix)):
         return _open(prefix) if not files.is_folder(prefix) else _nothing_at(prefix, folder)
     if prefix:

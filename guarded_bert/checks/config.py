@@ -121,7 +121,8 @@ def check_length(length: int | None, bounds: Mapping[str, Bound]) -> list[Findin
         expected=positions.value,
         found=length,
         notes=(f"max_position_embeddings comes from {positions.source}",),
-        help=f"use records of at most {positions.value} tokens, or train a model with more positions",
+        help=f"use records of at most {positions.value} tokens, or train a model with more "
+        "positions",
     )
     return [finding]
 

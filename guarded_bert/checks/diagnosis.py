@@ -11,7 +11,7 @@ from ..findings.rules import RULES
 from ..findings.text import clip, listing
 from ..formats.log import Hits, find_phrases
 from .log_context import CONTEXT, LogContext
-from .symptoms import CONSEQUENCES, INIT, OUTPUT, RECORDS, SYMPTOMS, Symptom
+from .symptoms import INIT, OUTPUT, RECORDS, SYMPTOMS, Symptom
 
 _PHRASES = {**{name: symptom.phrase for name, symptom in SYMPTOMS.items()}, **CONTEXT}
 _SILENT_SETTLED_BY = {
@@ -20,6 +20,18 @@ _SILENT_SETTLED_BY = {
     "init-checkpoint-ignored": OUTPUT,
     "resume-mismatch": OUTPUT,
     "no-records": RECORDS,
+}
+
+# What a finding explains away, because TensorFlow prints it for the same fault.
+_CONSEQUENCES = {
+    "truncated-record": ("checkpoint-truncated", "input-ended-early"),
+    "checkpoint-truncated": ("input-ended-early", "resume-mismatch", "init-checkpoint-ignored"),
+    "checkpoint-corrupt": ("resume-mismatch", "init-checkpoint-ignored"),
+    "resume-mismatch": ("init-checkpoint-ignored", "untrained-model"),
+    "tpu-local-path": ("input-ended-early", "checkpoint-path"),
+    "no-input-files": ("no-records", "input-ended-early"),
+    "weights-not-loaded": ("untrained-model",),
+    "wrong-compression": ("corrupt-record",),
 }
 
 
@@ -39,7 +51,7 @@ def diagnose(chunks: Iterable[str]) -> list[Finding]:
         by_rule.setdefault(finding.rule, dataclasses.replace(finding, help=help))
     explained: set[str] = set()
     for rule in sorted(by_rule, key=lambda rule: rule != "truncated-record"):
-        explained.update(() if rule in explained else CONSEQUENCES.get(rule, ()))
+        explained.update(() if rule in explained else _CONSEQUENCES.get(rule, ()))
     findings = [finding for rule, finding in by_rule.items() if rule not in explained]
     return sorted(findings, key=lambda finding: finding.severity != ERROR)
 

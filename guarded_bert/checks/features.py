@@ -26,16 +26,15 @@ def sightings(
     summaries: Summaries, wanted: Sequence[Wanted], is_wrong: Callable[[Wanted, Shape], bool]
 ) -> list[Sighting]:
     """The wrong shapes, file by file, the earliest in each file first."""
-    found = []
-    for path, summary in summaries.items():
-        here = [
-            Sighting(path, want.name, shape, seen)
-            for want in wanted
-            for shape, seen in summary.shapes_of(want.name).items()
-            if is_wrong(want, shape)
-        ]
-        found += sorted(here, key=lambda sighting: sighting.seen.offset)
-    return found
+    found = [
+        Sighting(path, want.name, shape, seen)
+        for want in wanted
+        for path, summary in summaries.items()
+        for shape, seen in summary.shapes_of(want.name).items()
+        if is_wrong(want, shape)
+    ]
+    order = {path: index for index, path in enumerate(summaries)} if found else {}
+    return sorted(found, key=lambda sighting: (order[sighting.path], sighting.seen.offset))
 
 
 def paths_of(found: Sequence[Sighting]) -> list[str]:

@@ -36,6 +36,10 @@ def usual_shapes(summaries: Sequence[Summary]) -> dict[str, Shape]:
     names = dict.fromkeys(name for summary in summaries for name in summary.features)
     usual = {}
     for name in names:
+        shapes = {shape for summary in summaries for shape in summary.shapes_of(name)}
+        if len(shapes) == 1:  # No vote is needed, which matters with thousands of files.
+            (usual[name],) = shapes
+            continue
         ballots = [
             {shape: seen.records for shape, seen in summary.shapes_of(name).items()}
             for summary in summaries

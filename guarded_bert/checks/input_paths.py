@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import os
 import re
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from ..findings import Finding, unchecked
 from ..findings.text import listing, nearest, number_ranges, plural, quote
@@ -108,13 +107,10 @@ def _about_folder(folder: str) -> list[str]:
     return [f"there is no folder {quote(files.absolute(folder))}{similar}"]
 
 
-def duplicates(paths: Sequence[str]) -> list[Finding]:
+def duplicates(paths: Sequence[str], statuses: Mapping[str, files.Status]) -> list[Finding]:
     by_identity = collections.defaultdict(list)
     for path in paths:
-        with contextlib.suppress(OSError):
-            by_identity[path if files.has_scheme(path) else files.status(path).identity].append(
-                path
-            )
+        by_identity[statuses[path].identity if path in statuses else path].append(path)
     repeated = [group for group in by_identity.values() if len(group) > 1]
     if not repeated:
         return []

@@ -152,7 +152,8 @@ class _Case:
             + (others if inferred else self._settings(self.names)),
             self.wrong,
             [
-                f"the length of {listing(features, 6)} differs in {extent(self.wrong, self.summaries)}",
+                f"the length of {listing(features, 6)} differs in "
+                f"{extent(self.wrong, self.summaries)}",
                 "" if inferred else f"{others}, so the setting is right",
             ],
             help,

@@ -35,7 +35,7 @@ CONTEXT = {
     ),
     "inputs": phrase(
         "Files",
-        r"\*\*\* Input Files \*\*\*(?P<text>[\s\S]{0,4000}?)(?P<end>WARNING|Using|\*\*\*|W\d{4}\s|$|(?<=[\s\S]{4000}))",
+        r"\*\*\* Input Files \*\*\*(?P<text>[\s\S]{0,4000}?)(?=WARNING|Using|\*\*\*|W\d{4}\s)",
     ),
     "model-dir": phrase("_model_dir", r"'_model_dir': '(?P<path>[^']{1,999})'"),
     "restored": phrase(
@@ -43,7 +43,8 @@ CONTEXT = {
     ),
     "shape": phrase(
         "shape",
-        r"name = (?P<name>[^\s,]{1,200}?)(?P<variable>:0)?, shape = \((?P<shape>[\d?,\sNone]{0,60})\)"
+        r"name = (?P<name>[^\s,]{1,200}?)(?P<variable>:0)?, shape = "
+        r"\((?P<shape>[\d?,\sNone]{0,60})\)"
         r"(?P<loaded>, \*INIT_FROM_CKPT\*)?",
     ),
     "dense": phrase(
@@ -57,7 +58,8 @@ CONTEXT = {
     ),
     "results": phrase(
         "dict",
-        r"Saving dict for global step \d+:(?P<text>(,? \w{1,60} = [-\w.]{1,30}?(?=,|\s|INFO|I\d{4}|$)){1,30})",
+        r"Saving dict for global step \d+:(?P<text>(,? \w{1,60} = "
+        r"[-\w.]{1,30}?(?=,|\s|INFO|I\d{4}|$)){1,30})",
     ),
     "results-block": phrase("results", r"\*\*\* Eval results \*\*\*(?P<text>[\s\S]{0,2000})"),
     "results-bare": phrase(
@@ -65,7 +67,8 @@ CONTEXT = {
     ),
     "verdict": phrase(
         "]: ",
-        r"(?P<severity>error|warning)\[(?P<rule>[a-z-]{1,40})\]: (?P<message>[^\n]{1,300}?)(?=\s\s-->|\s\snote:|\s\shelp:|\n|$)",
+        r"(?P<severity>error|warning)\[(?P<rule>[a-z-]{1,40})\]: "
+        r"(?P<message>[^\n]{1,300}?)(?=\s\s-->|\s\snote:|\s\shelp:|\n|$)",
     ),
 }
 
@@ -175,8 +178,8 @@ class LogContext:
                 path=unrestored[0].get("path") if unrestored else None,
                 notes=(
                     "output_dir held no checkpoint" if unrestored else "global_step is 0",
-                    f"the loss of {loss:.4g} is about ln({classes}), a guess among {classes} classes"
-                    * at_chance,
+                    f"the loss of {loss:.4g} is about ln({classes}), a guess among "
+                    f"{classes} classes" * at_chance,
                     "that is fine only if init_checkpoint supplied every variable",
                 ),
             )
@@ -201,7 +204,7 @@ class LogContext:
         for inputs in self.variants("inputs")[:1]:
             lines = re.split(r"[\r\n]+", _PREFIX.sub("\n", inputs.get("text", "")))
             paths = list(dict.fromkeys(line.strip() for line in lines if line.strip()))
-            if 0 < len(paths) <= 8 and "end" in inputs:
+            if 0 < len(paths) <= 8:
                 flags["input_file"] = ",".join(paths)
         for folder in self.variants("model-dir")[:1]:
             flags["output_dir"] = folder["path"]

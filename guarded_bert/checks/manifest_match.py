@@ -71,7 +71,8 @@ class Manifest:
         if gone:
             yield Finding(
                 "manifest-mismatch",
-                f"a file of the manifest is gone; it held {plural(gone[0].summary.records, 'record')}",
+                "a file of the manifest is gone; it held "
+                f"{plural(gone[0].summary.records, 'record')}",
                 path=gone[0].path,
                 expected=gone[0].summary.records,
                 found=0,

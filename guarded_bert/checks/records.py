@@ -99,7 +99,8 @@ class InputCheck:
         """After a failure: forgets what was read, and gives the errors that the files have now."""
         deadline, before = time.monotonic() + seconds, self.survey.files
         self.reader = dataclasses.replace(self.reader, may_skip=None)
-        self.survey = Survey(list(before))
+        tolerated = self.usable_records()  # The job stays clear of that damage.
+        self.survey = Survey([path for path in before if path not in tolerated])
         self._trust_manifest = self._stopped_early = False
         self._damage_budget = 0.0
         self.survey.glance(self.survey.unfinished())
@@ -184,7 +185,7 @@ class InputCheck:
         gone = self._manifest.gone(self.survey.files) if self._manifest else []
         named = {files.absolute(entry.path) for entry in gone}
         yield from (f for f in self._path_findings if files.absolute(f.path or "") not in named)
-        yield from input_paths.duplicates(self.paths)
+        yield from input_paths.duplicates(self.paths, self.survey.statuses)
         if not gone:
             yield from input_paths.missing_shards(self.paths)
         if self._manifest:

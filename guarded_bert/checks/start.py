@@ -16,11 +16,10 @@ from . import weights
 from .bert_variables import Variable, encoder_part, is_slot
 from .checkpoint_data import DataCheck
 from .checkpoint_path import open_checkpoint
+from .job import EVALUATE, PREDICT, TRAIN
 from .output_dir import another_folder, newest_intact
 from .variable_fit import Pair, describe_keys, describe_misfits, differing_keys
 from .weights import Source
-
-TRAIN, EVALUATE, PREDICT = "train", "evaluate", "predict"
 
 
 @dataclasses.dataclass
@@ -145,7 +144,10 @@ class Start:
             )
             notes = [f"it lacks {plural(len(absent), 'variable')}, such as {absent[0]}"]
             help += f" {flag('init_checkpoint', checkpoint.prefix)}"
-        cause = "output_dir is the cause: a checkpoint there is restored, and init_checkpoint is not read"
+        cause = (
+            "output_dir is the cause: a checkpoint there is restored, and "
+            "init_checkpoint is not read"
+        )
         return Finding(
             "resume-mismatch",
             message,
@@ -160,7 +162,8 @@ class Start:
         for source in self.sources:
             if files.absolute(source.prefix) == files.absolute(restored.prefix):
                 continue
-            differing = _differing(source, restored) if step == 0 else []
+            left_over = step == 0 and (not self.restore or self._in_output_dir(self.restore))
+            differing = _differing(source, restored) if left_over else []
             if differing:
                 yield Finding(
                     "init-checkpoint-ignored",
@@ -176,7 +179,7 @@ class Start:
                         "a run that crashes leaves such a checkpoint, and Estimator restores it "
                         "although the log says *INIT_FROM_CKPT*",
                     ),
-                    help=f"pass {another_folder(self.output_dir or os.path.dirname(restored.prefix))}",
+                    help=f"pass {another_folder(os.path.dirname(restored.prefix))}",
                 )
             elif step != 0 and self.mode in (TRAIN, None):
                 yield Finding(
@@ -256,7 +259,8 @@ class Start:
         if folder and self.mode == TRAIN and present and files.absolute(present[0]) not in known:
             yield Finding(
                 "checkpoint-path",
-                "output_dir holds checkpoints, but no state file names one, so training starts over",
+                "output_dir holds checkpoints, but no state file names one, so training "
+                "starts over",
                 severity=WARNING,
                 path=present[0],
                 help=f"to resume, write the line model_checkpoint_path: "

@@ -1,4 +1,4 @@
-"""TensorFlow's error texts across versions, and what each means. The likeliest causes come first."""
+"""TensorFlow's error texts across versions, and what each means, the likeliest causes first."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ OUTPUT = ("output_dir", "bert_config_file", "init_checkpoint")
 
 _NO_FILE = "the log does not say which file"
 _NO_LENGTH = "the log says neither the records' length nor the file; which key it names is chance"
-_NO_CHECKPOINT = "the log does not name the file: it is output_dir's checkpoint if there is one, else init_checkpoint"
+_NO_CHECKPOINT = (
+    "the log does not name the file: it is output_dir's checkpoint if there "
+    "is one, else init_checkpoint"
+)
 _OUTPUT_DIR = "this is the checkpoint in output_dir; init_checkpoint is not even read"
 
 
@@ -74,7 +77,8 @@ SYMPTOMS = {
         "tensorflow-version",
         phrase(
             "name",
-            r"(No module named \W{0,2}tensorflow(\.python|\.compat\.v1)?[._]|cannot import name \W{0,2}"
+            r"(No module named \W{0,2}tensorflow(\.python|\.compat\.v1)?[._]|cannot import "
+            r"name \W{0,2}"
             r"(?=\w+\W{0,2} from \W{0,2}tensorflow))(?P<name>contrib|estimator)\b",
         ),
         "the script needs tf.{name}, which this TensorFlow does not have",
@@ -83,7 +87,8 @@ SYMPTOMS = {
         "tpu-local-path",
         phrase(
             "[local]",
-            r"File system scheme \W{1,2}\[local\]\W{1,2} not implemented( \(file: \W{1,2}(?P<path>[^'\\]{1,400}))?",
+            r"File system scheme \W{1,2}\[local\]\W{1,2} not implemented( \(file: "
+            r"\W{1,2}(?P<path>[^'\\]{1,400}))?",
         ),
         "a remote TPU was given a path on this machine",
     ),
@@ -91,7 +96,8 @@ SYMPTOMS = {
         "tpu-batch-size",
         phrase(
             "divisible",
-            rf"batch size (?P<found>{_NUMBER}) must be divisible by number of (replicas|shards) (?P<cores>{_NUMBER})",
+            rf"batch size (?P<found>{_NUMBER}) must be divisible by number of "
+            rf"(replicas|shards) (?P<cores>{_NUMBER})",
         ),
         "a batch of {found} cannot be divided among {cores} TPU cores",
     ),
@@ -135,7 +141,8 @@ SYMPTOMS = {
         "feature-type",
         phrase(
             "types",
-            rf"Key: {_KEY}[.,]( Index: \d+\.)? Data types don\S{{1,6}}t match(\. Data type: (?P<found>\w+?) but expected type: (?P<expected>int64|float|string))?",
+            rf"Key: {_KEY}[.,]( Index: \d+\.)? Data types don\S{{1,6}}t match(\. Data type: "
+            r"(?P<found>\w+?) but expected type: (?P<expected>int64|float|string))?",
         ),
         "{name} is stored with another type than the reader expects",
         _NO_FILE,
@@ -187,7 +194,8 @@ SYMPTOMS = {
         "resume-mismatch",
         phrase(
             "Assign",
-            rf"Assign requires shapes of both tensors to match(\. lhs shape= \[(?P<expected>{_SHAPE})\] rhs shape= \[(?P<found>{_SHAPE})\])?",
+            r"Assign requires shapes of both tensors to match(\. lhs shape= "
+            rf"\[(?P<expected>{_SHAPE})\] rhs shape= \[(?P<found>{_SHAPE})\])?",
         ),
         "output_dir holds a checkpoint of another model",
         _OUTPUT_DIR,
@@ -214,7 +222,8 @@ SYMPTOMS = {
         "variable-mismatch",
         phrase(
             "match",
-            rf"Shape of variable {_KEY}(:0)? \(\((?P<expected>{_SHAPE})\)\) doesn\S{{1,6}}t match with shape of tensor \S{{1,200}} \(\[(?P<found>{_SHAPE})\]",
+            rf"Shape of variable {_KEY}(:0)? \(\((?P<expected>{_SHAPE})\)\) doesn\S{{1,6}}t "
+            rf"match with shape of tensor \S{{1,200}} \(\[(?P<found>{_SHAPE})\]",
         ),
         "{name} is [{expected}] in the model, but [{found}] in init_checkpoint",
         "TensorFlow names only the first variable that differs",
@@ -256,7 +265,8 @@ SYMPTOMS = {
         "checkpoint-path",
         phrase(
             "sstable",
-            r"(Unable to open table file (?P<path>\S{1,400}?): [\w\s]{1,20}: )?(not|too short to be) an sstable",
+            r"(Unable to open table file (?P<path>\S{1,400}?): [\w\s]{1,20}: )?(not|too "
+            r"short to be) an sstable",
         ),
         "the checkpoint path probably names a file, not a prefix",
         "the log cannot tell that from a file of another format, or from a damaged index",
@@ -289,7 +299,8 @@ SYMPTOMS = {
         "sequence-too-long",
         phrase(
             "sequence",
-            rf"Cannot use sequence length (?P<found>{_NUMBER}) because the BERT model was only trained up to sequence length (?P<expected>{_NUMBER})",
+            rf"Cannot use sequence length (?P<found>{_NUMBER}) because the BERT model was "
+            rf"only trained up to sequence length (?P<expected>{_NUMBER})",
         ),
         "max_seq_length is {found}, but max_position_embeddings is {expected}",
     ),
@@ -311,7 +322,8 @@ SYMPTOMS = {
         "value-out-of-range",
         phrase(
             "indices[",
-            rf"indices\[{_SHAPE}\] = (?P<found>-?{_NUMBER}) is not in \[0, (?P<expected>{_NUMBER})\)",
+            rf"indices\[{_SHAPE}\] = (?P<found>-?{_NUMBER}) is not in \[0, "
+            rf"(?P<expected>{_NUMBER})\)",
         ),
         "an id or position of {found} was looked up in a table of {expected} rows",
         "the log names neither the feature nor the file; most often, vocab_size is too small",
@@ -321,7 +333,8 @@ SYMPTOMS = {
         "invalid-config",
         phrase(
             "multiple",
-            r"hidden size \((?P<width>\d{1,9})\) is not a multiple of the number of attention heads \((?P<heads>\d{1,9})\)",
+            r"hidden size \((?P<width>\d{1,9})\) is not a multiple of the number of "
+            r"attention heads \((?P<heads>\d{1,9})\)",
         ),
         "num_attention_heads ({heads}) does not divide hidden_size ({width})",
         settled_by=("bert_config_file",),
@@ -352,7 +365,8 @@ SYMPTOMS = {
         "output-not-writable",
         phrase(
             "Error",
-            r"(PermissionDenied|FailedPrecondition)Error: (?P<path>\S{1,400}?); (Permission denied|Read-only file system|Not a directory)",
+            r"(PermissionDenied|FailedPrecondition)Error: (?P<path>\S{1,400}?); (Permission "
+            r"denied|Read-only file system|Not a directory)",
         ),
         "a path cannot be opened, probably in output_dir",
         "the log does not say whether it was being read or written",
@@ -401,16 +415,4 @@ SYMPTOMS = {
         phrase("max_steps", r"Skipping training since max_steps has already saved"),
         "training was skipped: output_dir had already reached the last step",
     ),
-}
-
-# What a finding explains away, because TensorFlow prints it for the same fault.
-CONSEQUENCES = {
-    "truncated-record": ("checkpoint-truncated", "input-ended-early"),
-    "checkpoint-truncated": ("input-ended-early", "resume-mismatch", "init-checkpoint-ignored"),
-    "checkpoint-corrupt": ("resume-mismatch", "init-checkpoint-ignored"),
-    "resume-mismatch": ("init-checkpoint-ignored", "untrained-model"),
-    "tpu-local-path": ("input-ended-early", "checkpoint-path"),
-    "no-input-files": ("no-records", "input-ended-early"),
-    "weights-not-loaded": ("untrained-model",),
-    "wrong-compression": ("corrupt-record",),
 }

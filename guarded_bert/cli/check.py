@@ -10,14 +10,15 @@ or --do_eval the trainer's defaults apply to omitted lengths; without, they come
 
 from __future__ import annotations
 
-import dataclasses
+import gc
 import itertools
 import json
 import re
 from typing import Any, Sequence
 
 from ..checks.flags import check_leftovers
-from ..checks.job import Job, JobCheck
+from ..checks.job import Job
+from ..checks.job_check import check_job
 from ..checks.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
 from ..findings import ERROR, WARNING, Report
 from ..formats.compression import COMPRESSIONS
@@ -31,6 +32,7 @@ _PROGRAM = re.compile(r"(.*/)?(python[\d.]*|[\w-]+\.py|guarded-bert|pretrain)")
 
 
 def main(words: Sequence[str]) -> int:
+    gc.set_threshold(100_000)  # Summaries of many files make many small objects, and no cycles.
     args = _arguments()
     rest = args.parse(list(itertools.dropwhile(_PROGRAM.fullmatch, words)))
     job, policy = _job(args), training_flags.policy(args, args.ignore)
@@ -45,7 +47,7 @@ def main(words: Sequence[str]) -> int:
     if all(path is None for path in named):
         args.reject_flags(rest)
         raise UsageError("there is nothing to check; pass --input_file, --init_checkpoint or both")
-    report = JobCheck(job, policy, scanning.reading(args, rest)).report()
+    report = check_job(job, policy, scanning.reading(args, rest))
     report += Report.of(check_leftovers(rest, args.names, only_typos=bool(args.runner)), policy)
     show(report, args.format)
     return ERRORS_FOUND if report.errors or (args.fail_on == WARNING and report.warnings) else OK
@@ -80,8 +82,7 @@ def _job(args: Arguments) -> Job:
         layout = layout or next(each for each in LAYOUTS.values() if CANDIDATES in each.size_names)
     if job.mode:
         layout, sizes = layout or job.layout, {**DEFAULT_SIZES, **sizes}
-    return dataclasses.replace(
-        job,
+    return job._replace(
         layout=layout,
         sizes=sizes,
         compression=args.compression_type,

@@ -1,13 +1,15 @@
 """Usage: guarded-bert inspect PATH
 
 Shows what record files hold: features, lengths, the flags that fit, and how long the sequences
-really are. For a checkpoint: its tensors, its step, and the config that fits. PATH may be a glob.
+really are. For a checkpoint: its tensors, its step, and the config that fits. PATH may be a glob
+or a folder.
 
   guarded-bert inspect data/part-0.tfrecord --vocab_file=vocab.txt --record=7
 """
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Sequence
 
@@ -20,6 +22,7 @@ from ..checks.records import InputCheck
 from ..findings import Policy, Report
 from ..findings.text import printable
 from ..formats import files
+from ..formats.checkpoint_folder import prefixes_in
 from .arguments import Arguments
 from .describe_checkpoint import describe_checkpoint
 from .describe_records import describe_record, describe_records
@@ -35,7 +38,9 @@ def main(words: Sequence[str]) -> int:
     (path,) = args.parse_strictly(words, "PATH")
     try:
         part = _CHECKPOINT_FILE.fullmatch(path)
-        is_checkpoint = part or files.is_folder(path) or files.exists(path + ".index")
+        is_checkpoint = part or files.exists(path + ".index") or prefixes_in(path)
+        if not is_checkpoint and files.is_folder(path):
+            path = os.path.join(path, "*")
     except OSError as error:
         raise UsageError(f"cannot open the path: {files.reason(error)}") from error
     lines, report = (

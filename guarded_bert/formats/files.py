@@ -162,7 +162,7 @@ def open_binary(path: str) -> Any:
 
 def block_size(path: str) -> int:
     """How much to read at once: little enough for the CPU's cache, or a lot for the network."""
-    return 8 * MIB if has_scheme(path) else MIB // 2
+    return 8 * MIB if has_scheme(path) else MIB
 
 
 def read_range(path: str, offset: int, size: int) -> bytes:

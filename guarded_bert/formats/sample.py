@@ -40,7 +40,7 @@ def rows(file: RecordFile, start: int = 0, block_size: int | None = None) -> Ite
 
 
 def sample(record_files: Sequence[RecordFile], whole_below: int, size: int) -> list[Row]:
-    """All rows of data under `whole_below` bytes, else about `size` bytes of them, spread evenly."""
+    """All rows of data under `whole_below` bytes, else about `size` bytes, spread evenly."""
     usable = [file for file in record_files if file.summary.examples]
     if all(file.finished for file in usable) and sum(f.summary.end for f in usable) <= whole_below:
         return [row for file in usable for row in rows(file)]

@@ -26,7 +26,7 @@ class Survey:
     def __init__(self, paths: Sequence[str], *, reuse: bool = False) -> None:
         self._threads = threads_for(paths)
         self._reuse = reuse
-        self._versions: dict[str, tuple[int, ...]] = {}
+        self.statuses: dict[str, files.Status] = {}
         distinct = list(dict.fromkeys(paths))
         remote = any(map(files.has_scheme, distinct))
         opened = ordered_map(self._look_up, distinct, self._threads if remote else 1)
@@ -42,8 +42,8 @@ class Survey:
     def adopt(self, file: RecordFile) -> None:
         """Takes in newer facts about one of the files."""
         self.files[file.path] = file
-        if self._reuse and file.path in self._versions and not file.unreadable:
-            _remembered[files.absolute(file.path)] = (self._versions[file.path], file)
+        if self._reuse and file.path in self.statuses and not file.unreadable:
+            _remembered[files.absolute(file.path)] = (self.statuses[file.path].version, file)
 
     def glance(self, paths: Iterable[str]) -> None:
         """Reads the heads and tails."""
@@ -105,9 +105,9 @@ class Survey:
             return RecordFile(path).failed(error)
         if status.is_folder:
             return RecordFile(path, foreign=FOLDER, finished=True)
-        self._versions[path] = status.version
-        version, known = _remembered.get(files.absolute(path), ((), None))
-        if self._reuse and known and version == status.version:
+        self.statuses[path] = status
+        version, known = (self._reuse and _remembered.get(files.absolute(path))) or ((), None)
+        if known and version == status.version:
             return dataclasses.replace(known, path=path)
         return RecordFile(path, status.size)
 

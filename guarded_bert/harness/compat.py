@@ -79,7 +79,7 @@ def is_dataset(value: object) -> bool:
 
 
 def dataset_graph(dataset: Any) -> tuple[Any, str | None]:
-    """A GraphDef that holds the dataset, and its node's name; None if that is the graph's result."""
+    """A GraphDef that holds the dataset, and its node's name unless it is the graph's result."""
     variant = dataset._variant_tensor
     if hasattr(variant, "numpy"):
         return tf.GraphDef.FromString(dataset._as_serialized_graph().numpy()), None
@@ -149,7 +149,7 @@ class SessionPlan(NamedTuple):
 
 
 def session_plan() -> SessionPlan | None:
-    """Hooks are told nothing in `begin`, the last moment before a restore. This looks up the stack."""
+    """Hooks are told nothing in `begin`, the last moment before a restore, so this looks up."""
     for frame in _frames():
         in_module = frame.f_globals.get("__name__", "").endswith(SESSION_INIT[0])
         if in_module and frame.f_code.co_name == "__init__" and "should_recover" in frame.f_locals:
@@ -213,7 +213,7 @@ class TpuSetup(NamedTuple):
 
 def tpu_setup(estimator: Any, mode: str) -> TpuSetup | None:
     """None unless this call runs on a TPU."""
-    context = getattr(estimator, "_ctx", None)
+    context: Any = getattr(estimator, "_ctx", None)
     if not getattr(context, "_use_tpu", False) or (mode == "evaluate" and not context._eval_on_tpu):
         return None
     size = getattr(context, f"_{'eval' if mode == 'evaluate' else mode}_batch_size", None)

@@ -8,7 +8,7 @@ import types
 from typing import Any, Callable, Iterator, TypeVar
 
 from ..checks import output_dir, tpu
-from ..checks.start import EVALUATE, PREDICT, TRAIN
+from ..checks.job import EVALUATE, PREDICT, TRAIN
 from ..findings import Finding, Policy, Report, attempt
 from ..findings.policy import guards_disabled
 from . import compat, script

@@ -16,7 +16,8 @@ from ..checks.records import InputCheck
 from ..findings import ERROR, Finding, GuardError, Policy, Report
 from ..findings.log import warn_once
 from ..findings.policy import guards_disabled
-from ..findings.text import listing, plural
+from ..findings.text import clip, listing, plural
+from ..formats.example import INT64
 from . import ledger as ledgers
 from . import script
 from .compat import tf
@@ -88,17 +89,19 @@ def _causes(error: Exception, known: Sequence[Ledger]) -> list[Finding]:
     if symptom.rule in (*_READ_RULES, *_PARSE_RULES, "no-input-files"):
         return _look_again(inputs) or [_unconfirmed(symptom, inputs)]
     if symptom.rule == "value-out-of-range":
-        return _look_again(inputs) or _holders(symptom, inputs)
+        return _bad_values(inputs) or _holders(symptom, inputs)
     if family == "checkpoint":
         return _checkpoint_damage(known, symptom.path) or [symptom]
     if symptom.rule == "nan-loss":
-        return _look_again(inputs) or [_diverged(symptom, inputs, known)]
+        return _bad_values(inputs) or [_diverged(symptom, inputs, known)]
     return [_out_of_memory(symptom) if symptom.rule == "out-of-memory" else symptom]
 
 
 def _is_tensorflows(error: Exception, frames: str) -> bool:
     if "tensorflow" not in sys.modules:
         return False
+    if isinstance(error, (tf.errors.AbortedError, tf.errors.UnavailableError)):
+        return False  # The session recovers from these by itself.
     own = (tf.errors.OpError, tf.train.NanLossDuringTrainingError)
     return isinstance(error, own) or (
         isinstance(error, (TypeError, ValueError)) and "tensorflow" in frames
@@ -110,6 +113,10 @@ def _look_again(inputs: Sequence[InputCheck]) -> list[Finding]:
     for check in inputs:
         findings += check.look_again(max(check.policy.scan_seconds, _LEAST_SECONDS))
     return findings
+
+
+def _bad_values(inputs: Sequence[InputCheck]) -> list[Finding]:
+    return [finding for finding in _look_again(inputs) if finding.rule == "value-out-of-range"]
 
 
 def _known_records(inputs: Sequence[InputCheck]) -> str:
@@ -128,35 +135,33 @@ def _unconfirmed(symptom: Finding, inputs: Sequence[InputCheck]) -> Finding:
         notes=(
             f"all {_known_records(inputs)} were read again, so the read was probably transient",
         ),
-        help="start the job again, and it resumes; if this recurs, suspect the storage or the network",
+        help="start the job again, and it resumes; if this recurs, suspect the storage or "
+        "the network",
     )
 
 
 def _holders(symptom: Finding, inputs: Sequence[InputCheck]) -> list[Finding]:
-    """With no bound known, the feature whose extreme is the very value that failed."""
-    if not inputs:
-        return [symptom]
-    for check in inputs:
-        for path, file in check.survey.files.items():
-            for want in check.settled.wanted or ():
-                feature = file.known.features.get(want.name)
-                ends = [end for pair in feature.ranges.values() for end in pair] if feature else []
-                for end in (end for end in ends if end.value == symptom.found):
-                    place = {
-                        "path": path,
-                        "record": end.record,
-                        "offset": end.offset,
-                        "name": want.name,
-                    }
-                    return [
-                        dataclasses.replace(
-                            symptom,
-                            **place,
-                            notes=(f"{want.name} holds that value, and is probably its source",),
-                            help="use a table with enough rows, or write the data again",
-                        )
-                    ]
-    return []  # The model computes that index itself.
+    """With no bound known, the feature whose extreme is the very value that failed.
+
+    If there is none, the model computes that index itself, and the error is its own.
+    """
+    holders = [
+        dataclasses.replace(
+            symptom,
+            path=path,
+            record=end.record,
+            offset=end.offset,
+            name=name,
+            notes=(f"{clip(name)} holds that value, and is probably its source",),
+            help="use a table with enough rows, or write the data again",
+        )
+        for check in inputs
+        for path, file in check.survey.files.items()
+        for name, feature in file.known.features.items()
+        for end in feature.ranges.get(INT64, ())
+        if end.value == symptom.found
+    ]
+    return holders[:1] if inputs else [symptom]
 
 
 def _checkpoint_damage(known: Sequence[Ledger], named: str | None) -> list[Finding]:

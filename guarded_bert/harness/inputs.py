@@ -140,7 +140,7 @@ def _guard(dataset: Any, policy: Policy | None) -> None:
 def guard_input_fn(
     input_fn: Callable[..., Any], *, policy: Policy | None = None
 ) -> Callable[..., Any]:
-    """Wraps any input_fn. The files, compression and parse spec are read from the graph it builds."""
+    """Wraps any input_fn. The files, compression and parse spec are read from its graph."""
 
     @functools.wraps(input_fn, updated=())
     def guarded(*args: Any, **kwargs: Any) -> Any:

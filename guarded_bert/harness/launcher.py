@@ -62,16 +62,14 @@ class Launcher:
         for point, wrap in self._points.items():
             if point[0] == module.__name__.partition(".")[2]:
                 try:
-                    _replace(
-                        module,
-                        point[1],
-                        lambda old, wrap=wrap: self._unless_given_up(old, wrap(old)),
-                    )
+                    _replace(module, point[1], functools.partial(self._unless_given_up, wrap))
                     self._attached.add(point)
                 except (AttributeError, KeyError, TypeError, ValueError):
                     self._give_up(point)
 
-    def _unless_given_up(self, original: Function, guarded: Function) -> Function:
+    def _unless_given_up(self, wrap: Wrap, original: Function) -> Function:
+        guarded = wrap(original)
+
         @functools.wraps(original)
         def either(*args: Any, **kwargs: Any) -> Any:
             return (original if self._gave_up else guarded)(*args, **kwargs)

@@ -19,7 +19,8 @@ _MAPS = ("Map", "ParallelMap", "MapAndBatch")
 _NESTS = ("FlatMap", "Interleave", "ParallelInterleave", "LegacyParallelInterleave")
 _BATCHES = ("Batch", "ParallelBatch", "PaddedBatch")
 _HARMLESS = (
-    "AssertCardinality AssertNext Finalize LatencyStats MaxIntraOpParallelism Model Optimize Options "
+    "AssertCardinality AssertNext Finalize LatencyStats MaxIntraOpParallelism Model "
+    "Optimize Options "
     "Prefetch PrivateThreadPool Rebatch SetStatsAggregator Shuffle Unbatch Window GroupByWindow"
 ).split()
 

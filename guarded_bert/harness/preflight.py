@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 import os
 from typing import Iterator
 
 from ..checks import tpu
+from ..checks.job import TRAIN
 from ..checks.output_dir import check_writable
-from ..checks.start import TRAIN, Start
+from ..checks.start import Start
 from ..findings import Finding, Policy, Report, attempt, unchecked
 from ..formats.checkpoint_folder import current_prefix
 from . import compat, script
@@ -104,11 +103,7 @@ class Preflight:
     def _output(self) -> Iterator[Finding]:
         savers = compat.saver_hooks(self.plan.hooks) if self.plan else []
         size = sum(
-            functools.reduce(
-                operator.mul, (n or 1 for n in v.shape or ()), tf.as_dtype(v.dtype).size
-            )
-            for v in self.variables
-            if v.dtype != "string"
+            v.size * tf.as_dtype(v.dtype).size for v in self.variables if v.dtype != "string"
         )
         for prefix, _ in savers[:1]:
             yield from check_writable(os.path.dirname(prefix) or ".", size)

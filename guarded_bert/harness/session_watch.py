@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Any, Callable
 
-from ..checks.start import EVALUATE, TRAIN
+from ..checks.job import EVALUATE, TRAIN
 from ..findings import NOTE, Finding, Report, unchecked
 from ..findings.text import clip, plural
 from . import compat, watchers
@@ -173,7 +173,8 @@ class SessionWatch:
             expected=expected,
             found=found,
             notes=(
-                f"the cause is an OutOfRangeError, which TensorFlow takes for a normal end: {clip(said)}",
+                "the cause is an OutOfRangeError, which TensorFlow takes for a normal end: "
+                f"{clip(said)}",
                 *(f"now {cause.message}: {cause.path}" for cause in causes[:2]),
                 f"the input holds {records} in {plural(len(known), 'file')}" if known else "",
             ),

@@ -40,7 +40,7 @@ def metrics(
 
 
 class Bert:
-    """Tokens flow as rows of one [batch * length, width] matrix, so dense layers need no reshape."""
+    """Tokens flow as rows of one [batch * length, width] matrix, so dense layers never reshape."""
 
     def __init__(self, config: BertConfig, *, training: bool, one_hot_embeddings: bool) -> None:
         self._config, self._training, self._one_hot = config, training, one_hot_embeddings

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from ..checks import input_paths
 from ..checks.config import load_config
-from ..checks.job import Job, JobCheck
+from ..checks.job import Job
+from ..checks.job_check import check_job
 from ..checks.output_dir import intact_fallback
 from ..findings import Finding, Policy, Report
 from ..findings.log import say
@@ -31,7 +32,7 @@ def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> O
     """Raises GuardError with all findings at once. `earlier` has those on the command line."""
     quieten_tensorflow()
     with as_one_job():
-        report = earlier if guards_disabled() else earlier + JobCheck(job, policy).report()
+        report = earlier if guards_disabled() else earlier + check_job(job, policy)
         report.raise_for_errors()  # Unlike the harness's errors, this imports no TensorFlow.
         Ledger().announce(report)
         config, problems = load_config(job.bert_config)

@@ -10,7 +10,7 @@ from typing import Iterator, Mapping, Sequence
 from ..checks import input_paths, integrity
 from ..checks.commands import unused_path
 from ..checks.inference import sizes_for
-from ..checks.layouts import CANDIDATES, LENGTH, Layout, layout_with
+from ..checks.layouts import CANDIDATES, LENGTH, SIZE_UNITS, Layout, layout_with
 from ..checks.reader import Reader
 from ..findings import Finding, Report
 from ..findings.text import flag, listing, plural
@@ -77,7 +77,7 @@ class Repair:
         taken = [target for target in targets if files.exists(target)]
         if taken:
             help = f"pass {flag('output_dir', unused_path(self._output_dir.rstrip('/')))}"
-            message = f"repair never overwrites, and {plural(len(taken), 'file')} of the same name would be"
+            message = f"this would overwrite {plural(len(taken), 'file')}"
             yield Finding("repair-refused", message, path=taken[0], count=len(taken), help=help)
         shared = [target for target, count in targets.items() if count > 1]
         if shared:
@@ -104,7 +104,8 @@ class Repair:
                     "repair-refused", f"the file cannot be copied: {error}", path=file.path
                 )
         for (size, malformed), (count, needed) in misfits.items():
-            message = f"{plural(count, 'record')} would lose {'tokens' if size == LENGTH else 'predictions'} at {flag(size, self._sizes.get(size))}"
+            setting = flag(size, self._sizes.get(size))
+            message = f"{plural(count, 'record')} would lose {SIZE_UNITS.get(size)} at {setting}"
             help = f"pass {flag(size, needed)} or more, or write the data again from the text"
             if malformed:
                 message = f"{plural(count, 'record')} cannot be re-padded to a new {size}"
