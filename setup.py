@@ -1,6 +1,7 @@
 """Builds the optional C scanner. The rest of the packaging is in pyproject.toml."""
 
 import sys
+from glob import glob
 
 from setuptools import Extension, setup
 
@@ -11,8 +12,8 @@ setup(
     ext_modules=[
         Extension(
             "guarded_bert.formats._native",
-            sources=[f"{NATIVE}/{name}.c" for name in ("module", "scanner", "varints", "crc32c")],
-            depends=[f"{NATIVE}/{name}.h" for name in ("scanner", "varints", "crc32c")],
+            sources=sorted(glob(f"{NATIVE}/*.c")),
+            depends=sorted(glob(f"{NATIVE}/*.h")),
             define_macros=[("Py_LIMITED_API", "0x03070000")],
             extra_compile_args=[] if sys.platform == "win32" else ["-O3"],
             py_limited_api=True,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import os
 import random
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ def write_shards(
             while written < size / shards:
                 written += file.write(frames[at % len(frames)])
                 at += 1
+    os.sync()  # Writing back would compete with what is measured next.
     return paths
 
 

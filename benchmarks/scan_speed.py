@@ -29,8 +29,8 @@ CASES = [  # A name, the length, the number of files, and whether they are gzipp
 ]
 
 
-def tf_data_seconds(paths: Sequence[Path], length: int, packed: bool) -> float:
-    """The best of two pipelines and two runs each, without TensorFlow's start-up."""
+def tf_data_readers(paths: Sequence[Path], length: int, packed: bool) -> list[Work]:
+    """The two quickest pipelines that parse every record. TensorFlow has started already."""
     sizes = dict.fromkeys(["input_ids", "input_mask", "segment_ids"], length)
     sizes.update(dict.fromkeys(["masked_lm_positions", "masked_lm_ids"], predictions_for(length)))
     spec = {
@@ -54,15 +54,15 @@ def tf_data_seconds(paths: Sequence[Path], length: int, packed: bool) -> float:
         names.interleave(lambda path: batches(path).map(parse), **loose),
         names.interleave(batches, **loose).map(parse, **loose),
     ]
-    return min(seconds(functools.partial(drain, pipeline)) for pipeline in pipelines * 2)
+    return [functools.partial(drain, pipeline) for pipeline in pipelines]
 
 
-def read_and_crc_seconds(paths: Sequence[Path]) -> float:
+def read_and_crc(paths: Sequence[Path]) -> None:
     """The floor: every byte read and checksummed on all cores, with no start-up."""
     threads = parallel.threads_for([])
 
     def read(thread: int) -> None:
-        buffer = bytearray(1 << 19)
+        buffer = bytearray(1 << 20)
         for path in paths:
             share = path.stat().st_size // threads
             with open(path, "rb", buffering=0) as file:
@@ -73,7 +73,7 @@ def read_and_crc_seconds(paths: Sequence[Path]) -> float:
                     share -= count
 
     with ThreadPoolExecutor(threads) as pool:
-        return median_seconds(lambda: list(pool.map(read, range(threads))))
+        list(pool.map(read, range(threads)))
 
 
 def main(scratch: Path) -> None:
@@ -90,10 +90,16 @@ def main(scratch: Path) -> None:
     for name, length, shards, packed in CASES:
         paths = write_shards(folder, frames[length], shards, GB, packed)
         words = [*check, f"--max_seq_length={length}"]
-        ours, theirs = process_seconds(words), tf_data_seconds(paths, length, packed)
-        floor = "" if packed else f"{ours / read_and_crc_seconds(paths):.1f}x"
+        ours, bare, *theirs = medians(
+            [
+                process(words),
+                functools.partial(read_and_crc, paths),
+                *tf_data_readers(paths, length, packed),
+            ]
+        )
+        best, floor = min(theirs), "" if packed else f"{ours / bare:.1f}x"
         print(
-            f"| {name} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}x | {floor} | "
+            f"| {name} | {ours:.2f} s | {best:.2f} s | {best / ours:.1f}x | {floor} | "
             f"{peak_megabytes(words):.0f} MB |",
             flush=True,
         )

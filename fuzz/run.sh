@@ -10,7 +10,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 clang -g -O1 -Wall -Wextra -Werror -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-  -I"$native" "$here/scanner_fuzzer.c" "$native"/{scanner,varints,crc32c}.c -o "$work/fuzzer"
+  -I"$native" "$here/scanner_fuzzer.c" "$native"/{scanner,varints,varints_avx2,crc32c}.c \
+  -o "$work/fuzzer"
 mkdir "$work/corpus"
 "$python" "$here/scanner_seeds.py" "$work/corpus"
 if ! "$work/fuzzer" -seed=1 -max_total_time="$seconds" "$work/corpus" 2>"$work/log"; then

@@ -20,7 +20,8 @@ typedef struct {
 
 /* One feature of one record. Nothing is counted until the whole record has proved plain. */
 typedef struct {
-  Feature *feature;
+  Feature *feature; /* NULL if the record lacks it */
+  Span value;
   int kind, decoded;
   int64_t length;
   Range range;
@@ -33,12 +34,21 @@ static inline uint32_t masked_crc(const uint8_t *data, size_t size) {
   return (crc >> 15 | crc << 17) + 0xa282ead8u;
 }
 
-/* Moves a length-delimited field from the front of `from` into `body`. */
-static inline int take_field(Span *from, int tag, Span *body) {
-  if (from->end - from->at < 2 || from->at[0] != tag) return 0;
-  uint64_t size = from->at[1];
-  const uint8_t *at = size < 0x80 ? from->at + 2 : varint_read(from->at + 1, from->end, &size);
-  if (!at || size > (uint64_t)(from->end - at)) return 0;
+/* Moves a length-delimited field from the front of `from` into `body`. The frame's footer makes it
+   safe to look one byte too far. */
+ALWAYS_INLINE int take_field(Span *from, int tag, Span *body) {
+  const uint8_t *at = from->at;
+  if (from->end - at < 2 || at[0] != tag) return 0;
+  uint64_t size = at[1];
+  if (size < 0x80) {
+    at += 2;
+  } else if (at[2] < 0x80) {
+    size = (size & 0x7f) | (unsigned)at[2] << 7;
+    at += 3;
+  } else {
+    at = varint_read(at + 1, from->end, &size);
+  }
+  if (!at || at > from->end || size > (uint64_t)(from->end - at)) return 0;
   *body = (Span){at, at + size};
   from->at = body->end;
   return 1;
@@ -69,6 +79,16 @@ static int read_ints(Span list, Sighting *seen) {
   return seen->decoded = 1;
 }
 
+static inline int floats_within(const uint8_t *at, int64_t count, float low, float high) {
+  int within = 1;
+  for (int64_t index = 0; index < count; index++) {
+    float value;
+    memcpy(&value, at + 4 * index, sizeof value);
+    within &= (value >= low) & (value <= high);
+  }
+  return within;
+}
+
 static int read_floats(Span list, Sighting *seen) {
   Span values = list;
   const int packed = list.at[0] == DELIMITED_TAG(1);
@@ -76,6 +96,8 @@ static int read_floats(Span list, Sighting *seen) {
   const int64_t size = values.end - values.at;
   seen->length = packed ? size / 4 : size / 5;
   if (seen->length * (packed ? 4 : 5) != size) return 0;
+  const Range *known = &seen->feature->range;
+  if (packed && floats_within(values.at, seen->length, known->float_low, known->float_high)) return 1;
   Range range = EMPTY_RANGE;
   for (; values.at < values.end; values.at += 4) {
     float value;
@@ -96,7 +118,8 @@ static int read_strings(Span list, Sighting *seen) {
   return 1;
 }
 
-static int read_value(Span value, Sighting *seen) {
+static int read_value(Sighting *seen) {
+  const Span value = seen->value;
   Span list;
   if (value.at == value.end) return 0;
   seen->kind = value.at[0] >> 3;
@@ -117,51 +140,56 @@ static inline int has_name(const Feature *feature, const uint8_t *name, size_t s
            (load64(feature->name + last) ^ load64(name + last)));
 }
 
-static Feature *find_or_add_feature(Scanner *scanner, Span name) {
+/* Returns the feature's index, or -1 if there is no room for it. */
+static int find_or_add_feature(Scanner *scanner, Span name) {
   const size_t size = (size_t)(name.end - name.at);
-  if (size == 0 || size > SCANNER_NAME_BYTES) return NULL;
+  if (size == 0 || size > SCANNER_NAME_BYTES) return -1;
   const size_t hash = size * 61 + name.at[0] * 7u + name.at[size / 2] * 3u + name.end[-1];
   uint8_t *guess = &scanner->by_name_hash[hash % SCANNER_NAME_SLOTS];
   if (*guess < scanner->feature_count && has_name(&scanner->features[*guess], name.at, size)) {
-    return &scanner->features[*guess];
+    return *guess;
   }
   int index = 0;
   while (index < scanner->feature_count && !has_name(&scanner->features[index], name.at, size)) {
     index++;
   }
-  if (index == SCANNER_FEATURES) return NULL;
+  if (index == SCANNER_FEATURES) return -1;
   *guess = (uint8_t)index;
   Feature *feature = &scanner->features[index];
   if (index == scanner->feature_count) {
     scanner->feature_count++;
     memcpy(feature->name, name.at, size);
     feature->name_size = size;
-    feature->last_record = -1;
     feature->range = EMPTY_RANGE;
     feature->shape_count = scanner->records > 0;
     feature->shapes[0] = (Shape){KIND_ABSENT, 0, scanner->records, {0, scanner->first_offset}};
   }
-  return feature;
+  return index;
 }
 
-/* Returns how many features the Example has, or -1 if it is not plain. */
+/* Fills in a sighting for each feature that the scanner knows. Returns 0 unless all is plain. */
 static int read_example(Scanner *scanner, Span payload, Sighting *sightings) {
   Span entries, entry, name, value;
-  int count = 0;
-  if (!take_only_field(payload, DELIMITED_TAG(1), &entries)) return -1;
+  int known = scanner->feature_count;
+  for (int index = 0; index < known; index++) sightings[index].feature = NULL;
+  if (!take_only_field(payload, DELIMITED_TAG(1), &entries)) return 0;
   while (entries.at < entries.end) {
     if (!take_field(&entries, DELIMITED_TAG(1), &entry) ||
         !take_field(&entry, DELIMITED_TAG(1), &name) ||
         !take_only_field(entry, DELIMITED_TAG(2), &value)) {
-      return -1;
+      return 0;
     }
-    Feature *feature = find_or_add_feature(scanner, name);
-    if (!feature || feature->last_record == scanner->records) return -1;
-    feature->last_record = scanner->records;
-    sightings[count].feature = feature;
-    if (!read_value(value, &sightings[count++])) return -1;
+    const int index = find_or_add_feature(scanner, name);
+    if (index < 0 || (index < known && sightings[index].feature)) return 0;
+    known = scanner->feature_count;
+    sightings[index].feature = &scanner->features[index];
+    sightings[index].value = value;
   }
-  return count;
+  /* Writers shuffle the features. Going by our own order keeps the branches predictable. */
+  for (int index = 0; index < known; index++) {
+    if (sightings[index].feature && !read_value(&sightings[index])) return 0;
+  }
+  return 1;
 }
 
 static inline void count_shape(Feature *feature, int kind, int64_t length, Place place) {
@@ -206,19 +234,18 @@ static int add_record(Scanner *scanner, Span payload, int64_t offset) {
   const Place place = {scanner->records, offset};
   const int known_features = scanner->feature_count;
   if (scanner->records == 0) scanner->first_offset = offset;
-  const int count = read_example(scanner, payload, sightings);
-  if (count < 0) {
+  if (!read_example(scanner, payload, sightings)) {
     scanner->feature_count = known_features;
-    for (int index = 0; index < known_features; index++) scanner->features[index].last_record = -1;
     return 0;
   }
-  for (const Sighting *seen = sightings; seen < sightings + count; seen++) {
+  for (int index = 0; index < scanner->feature_count; index++) {
+    const Sighting *seen = &sightings[index];
+    if (!seen->feature) {
+      count_shape(&scanner->features[index], KIND_ABSENT, 0, place);
+      continue;
+    }
     count_shape(seen->feature, seen->kind, seen->length, place);
     if (seen->decoded) widen_range(seen->feature, &seen->range, place);
-  }
-  for (int index = 0; count < scanner->feature_count && index < known_features; index++) {
-    Feature *feature = &scanner->features[index];
-    if (feature->last_record != place.record) count_shape(feature, KIND_ABSENT, 0, place);
   }
   scanner->records++;
   return 1;

@@ -37,7 +37,6 @@ typedef struct {
 
 typedef struct {
   size_t name_size;
-  int64_t last_record;
   Range range;
   Place int_low_at, int_high_at, float_low_at, float_high_at, nan_at;
   int shape_count;
