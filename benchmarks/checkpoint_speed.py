@@ -5,10 +5,11 @@ Usage: python benchmarks/checkpoint_speed.py   (needs TensorFlow 2)
 
 from __future__ import annotations
 
+import os
 import tempfile
 
 import tensorflow as tf
-from measuring import median_seconds, peak_megabytes, process_seconds
+from measuring import medians, peak_megabytes, process
 
 import guarded_bert
 from guarded_bert.checks.bert_variables import model_variables
@@ -23,6 +24,8 @@ def main(prefix: str) -> None:
         prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
     )
 
+    os.sync()
+
     def get_tensors() -> None:
         reader = tf.train.load_checkpoint(prefix)
         for name in names:
@@ -30,13 +33,17 @@ def main(prefix: str) -> None:
 
     words = ["check", f"--init_checkpoint={prefix}"]
     print(f"TensorFlow {tf.__version__}, {sum(4 * int(tf.size(t)) for t in tensors) / 1e6:.0f} MB")
-    print(f"get_tensor, in process:       {median_seconds(get_tensors):.3f} s")
-    ours = median_seconds(lambda: guarded_bert.check_checkpoint(prefix).raise_for_errors())
-    print(f"check_checkpoint, in process: {ours:.3f} s")
-    print(
-        f"check, whole process:         {process_seconds(words):.3f} s, "
-        f"{peak_megabytes(words):.0f} MB"
+    theirs, ours, whole = medians(
+        [
+            get_tensors,
+            lambda: guarded_bert.check_checkpoint(prefix).raise_for_errors(),
+            process(words),
+        ],
+        15,
     )
+    print(f"get_tensor, in process:       {theirs:.3f} s")
+    print(f"check_checkpoint, in process: {ours:.3f} s")
+    print(f"check, whole process:         {whole:.3f} s, {peak_megabytes(words):.0f} MB")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 from typing import Callable, Sequence
 
+Work = Callable[[], object]
+
 COMMAND = shutil.which("guarded-bert", path=str(Path(sys.executable).parent)) or "guarded-bert"
 
 # A child starts with its parent's peak memory, so a small go-between does the measuring.
@@ -19,26 +21,28 @@ _PEAK = (
 )
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(work: Work) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def median_seconds(work: Callable[[], object], runs: int = 7) -> float:
-    work()  # Fills the page cache.
-    return statistics.median(seconds(work) for _ in range(runs))
+def medians(works: Sequence[Work], rounds: int = 7) -> list[float]:
+    """Each one's median seconds. They take turns, so that the machine's drift hits all alike."""
+    works[0]()  # Fills the page cache.
+    times = [[seconds(work) for work in works] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times)]
 
 
-def process_seconds(words: Sequence[str], exit_code: int = 0, runs: int = 7) -> float:
-    """The wall time of a whole `guarded-bert` process."""
+def process(words: Sequence[str], exit_code: int = 0) -> Work:
+    """A whole `guarded-bert` process."""
 
     def run() -> None:
         done = subprocess.run([COMMAND, *words], capture_output=True, text=True)
         if done.returncode != exit_code:
             raise RuntimeError(done.stdout + done.stderr)
 
-    return median_seconds(run, runs)
+    return run
 
 
 def peak_megabytes(words: Sequence[str]) -> float:

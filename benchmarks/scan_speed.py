@@ -15,7 +15,7 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 from corpus import VOCAB_SIZE, make_frames, predictions_for, write_shards
-from measuring import median_seconds, peak_megabytes, process_seconds, seconds
+from measuring import Work, medians, peak_megabytes, process
 
 from guarded_bert.formats import accelerator, parallel
 
@@ -109,10 +109,7 @@ def main(scratch: Path) -> None:
     )
     for gigabytes in (1, 10):
         write_shards(folder, frames[128], 8, gigabytes * GB)
-        right, wrong = (
-            process_seconds(check, runs=3),
-            process_seconds([*check, "--max_seq_length=74"], 1),
-        )
+        right, wrong = medians([process(check), process([*check, "--max_seq_length=74"], 1)])
         print(
             f"| {gigabytes} GB | {right:.2f} s | {wrong:.2f} s | {peak_megabytes(check):.0f} MB |"
         )

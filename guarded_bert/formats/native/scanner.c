@@ -97,7 +97,8 @@ static int read_floats(Span list, Sighting *seen) {
   seen->length = packed ? size / 4 : size / 5;
   if (seen->length * (packed ? 4 : 5) != size) return 0;
   const Range *known = &seen->feature->range;
-  if (packed && floats_within(values.at, seen->length, known->float_low, known->float_high)) return 1;
+  if (packed && floats_within(values.at, seen->length, known->float_low, known->float_high))
+    return 1;
   Range range = EMPTY_RANGE;
   for (; values.at < values.end; values.at += 4) {
     float value;

@@ -18,8 +18,9 @@ KERNEL Bytes splat(int64_t digit) { return (Bytes){0} + (int8_t)(digit & 0x7f); 
 KERNEL Bytes choose(Bytes mask, Bytes yes, Bytes no) { return (mask & yes) | (~mask & no); }
 
 KERNEL Bytes last_lanes(size_t count) {
-  static const int8_t from_end[32] = {31, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21, 20, 19, 18, 17, 16,
-                                      15, 14, 13, 12, 11, 10, 9,  8,  7,  6,  5,  4,  3,  2,  1,  0};
+  static const int8_t from_end[32] = {31, 30, 29, 28, 27, 26, 25, 24, 23, 22, 21,
+                                      20, 19, 18, 17, 16, 15, 14, 13, 12, 11, 10,
+                                      9,  8,  7,  6,  5,  4,  3,  2,  1,  0};
   return load(from_end + 32 - LANES) < splat((int64_t)count);
 }
 
@@ -38,7 +39,8 @@ KERNEL int64_t sum(Bytes counts) {
   return (int64_t)total;
 }
 
-KERNEL int64_t count_single_bytes(const uint8_t *at, const uint8_t *end, int64_t low, int64_t high) {
+KERNEL int64_t count_single_bytes(const uint8_t *at, const uint8_t *end, int64_t low,
+                                  int64_t high) {
   const int64_t count = end - at;
   const Bytes least = splat(low), most = splat(high);
   Bytes outside = {0};
@@ -57,8 +59,8 @@ KERNEL Digits digits_of(int64_t value) {
 }
 
 KERNEL Bytes greater(Digits a, Digits b) {
-  return (a.high > b.high) |
-         ((a.high == b.high) & ((a.middle > b.middle) | ((a.middle == b.middle) & (a.low > b.low))));
+  return (a.high > b.high) | ((a.high == b.high) &
+                              ((a.middle > b.middle) | ((a.middle == b.middle) & (a.low > b.low))));
 }
 
 /* Takes each lane for the last byte of a varint. Marks those out of range or over three bytes. */
