@@ -22,7 +22,7 @@ from measuring import seconds
 import guarded_bert
 from guarded_bert.harness.compat import tf
 
-ROUNDS, BURST, SESSION_SETS = 300, 10, 8
+ROUNDS, BURST, SESSION_SETS = 100, 10, 20
 
 
 def open_session(

@@ -1,68 +1,72 @@
 """Our trainer's step beside the original's, on the same TensorFlow, data and batch.
 
-Each trainer runs as a user would run it. Steps are timed from the wall clock in the events that
-its checkpoints leave, between two saves in the middle of the run.
+Each gets its own input function, model and optimizer, and ours has the hook. They take turns, step
+by step, so that the machine's drift hits both alike.
 
 Usage: python benchmarks/trainer_speed.py   (needs TensorFlow 1.15 and bert-tensorflow)
 """
 
 from __future__ import annotations
 
-import json
-import shutil
-import statistics
-import subprocess
-import sys
+import functools
 import tempfile
 from pathlib import Path
+from typing import Any, Callable
 
+from bert import modeling, run_pretraining
 from corpus import VOCAB_SIZE, make_frames, write_shards
+from measuring import Work, medians
 
+import guarded_bert
+from guarded_bert.checks.config import BertConfig
 from guarded_bert.harness.compat import tf
+from guarded_bert.pretraining.model import Bert
+from guarded_bert.pretraining.optimizer import train_step
 
-TRAINERS = {"original": ["bert.run_pretraining"], "ours": ["guarded_bert", "pretrain"]}
 MODELS = {  # Layers, width, batch size, and the steps that are timed.
-    "BERT-Tiny": (2, 128, 16, 40),
-    "BERT-Base": (12, 768, 4, 8),
+    "BERT-Tiny": (2, 128, 16, 31),
+    "BERT-Base": (12, 768, 4, 9),
 }
-RUNS = 3
 
 
-def step_seconds(trainer: list[str], flags: list[str], steps: int, output: Path) -> float:
-    schedule = [f"--num_train_steps={2 * steps}", f"--save_checkpoints_steps={steps}"]
-    command = [sys.executable, "-m", *trainer, *flags, *schedule, f"--output_dir={output}"]
-    subprocess.run(command, check=True, capture_output=True)
-    events = [e for path in output.glob("events.*") for e in tf.train.summary_iterator(str(path))]
-    saved = {e.step: e.wall_time for e in events if e.session_log.checkpoint_path}
-    shutil.rmtree(output)
-    return (saved[2 * steps] - saved[steps]) / steps
+def original(config: BertConfig, features: Any) -> Any:
+    theirs = modeling.BertConfig.from_dict(config._asdict())
+    model_fn = run_pretraining.model_fn_builder(theirs, None, 5e-5, 1000, 100, False, False)
+    return model_fn(features, None, "train", {}).train_op
+
+
+def ours(config: BertConfig, features: Any) -> Any:
+    loss = Bert(config, training=True, one_hot_embeddings=False)(features).loss
+    return train_step(loss, 5e-5, 1000, 100, on_tpu=False)
+
+
+def stepper(input_fn: Any, batch: int, build: Callable[[Any], Any], hooks: list[Any]) -> Work:
+    with tf.Graph().as_default():
+        step = build(tf.data.make_one_shot_iterator(input_fn({"batch_size": batch})).get_next())
+        session = tf.train.MonitoredTrainingSession(hooks=hooks)
+    session.run(step)  # The first one compiles the graph.
+    return functools.partial(session.run, step)
 
 
 def main(scratch: Path) -> None:
-    write_shards(scratch / "data", make_frames(128, 2000), 4, 10**6)
-    config = scratch / "config.json"
-    flags = [f"--input_file={scratch}/data/*", f"--bert_config_file={config}", "--do_train"]
+    paths = [str(path) for path in write_shards(scratch / "data", make_frames(128, 2000), 4, 10**6)]
     print(f"TensorFlow {tf.VERSION}\n\n| Model | Batch | Original | Ours |\n|---|---|---|---|")
     for name, (layers, width, batch, steps) in MODELS.items():
-        shape = {
-            "num_hidden_layers": layers,
-            "hidden_size": width,
-            "num_attention_heads": width // 64,
-        }
-        config.write_text(
-            json.dumps({"vocab_size": VOCAB_SIZE, "intermediate_size": 4 * width, **shape})
-        )
-        times: dict[str, list[float]] = {who: [] for who in TRAINERS}
-        for who in [*TRAINERS] * RUNS:
-            times[who].append(
-                step_seconds(
-                    TRAINERS[who], [*flags, f"--train_batch_size={batch}"], steps, scratch / "out"
-                )
+        config = BertConfig(VOCAB_SIZE, width, layers, width // 64, 4 * width)
+        trainers = [
+            stepper(
+                module.input_fn_builder(paths, 128, 20, True),
+                batch,
+                functools.partial(build, config),
+                hooks,
             )
-        cells = [
-            f"{statistics.median(t):.3f} s ({min(t):.3f} to {max(t):.3f})" for t in times.values()
+            for module, build, hooks in (
+                (run_pretraining, original, []),
+                (guarded_bert, ours, [guarded_bert.GuardHook()]),
+            )
         ]
-        print(f"| {name} | {batch} | {' | '.join(cells)} |", flush=True)
+        cells = " | ".join(f"{seconds:.3f} s" for seconds in medians(trainers, steps))
+        print(f"| {name} | {batch} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -221,6 +221,17 @@ def test_the_guards_policy_reaches_the_builders(files):
     assert saved_step() == 1
 
 
+def test_a_subclass_that_passes_its_arguments_on(files):
+    class Mine(flow.estimators.Estimator):
+        def train(self, *rest, **named):
+            return super().train(*rest, **named)
+
+    model = estimator()
+    model.__class__ = Mine
+    with stops_with("feature-length"):
+        guard(model).train(plain_input(files, length=12), None, 1)
+
+
 def test_output_not_writable(files):
     with pytest.raises(tf.errors.OpError):
         estimator(f"{files[0]}/out").train(plain_input(files), max_steps=1)
@@ -283,6 +294,15 @@ def test_an_unknown_error_passes_through_unchanged(files):
             plain_input(files), max_steps=5
         )
     assert not isinstance(caught.value, guarded_bert.GuardError)
+
+
+def test_the_hook_follows_a_session_that_is_made_anew_after_a_preemption(files):
+    def preempt():
+        raise tf.errors.AbortedError(None, None, "preempted")
+
+    hooks = [GuardHook(), At(2, preempt), At(4, lambda: data.cut(files[2], -9))]
+    with stops_with("truncated-record"):
+        estimator().train(plain_input(files), hooks=hooks, max_steps=99)
 
 
 def test_nan_loss(files, init):

@@ -28,6 +28,11 @@ def test_a_policy_weighs_rules():
     )
 
 
+def test_a_note_is_never_raised_to_an_error():
+    resume = Finding("init-checkpoint-ignored", "resuming", "note")
+    assert Report.of([resume], Policy({"init-checkpoint-ignored": "error"})).ok
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -242,6 +242,12 @@ def test_every_cut_of_a_compressed_file_is_seen(pack, scanner):
         assert surveyed(data.save("cut", whole[:size])).damage.kind == "truncated", size
 
 
+def test_zlib_with_a_small_window():
+    packer = zlib.compressobj(wbits=9)
+    file = surveyed(data.save("a", packer.compress(data.frame(data.records()[0])) + packer.flush()))
+    assert (file.compression, file.summary.records) == ("ZLIB", 1)
+
+
 @pytest.mark.parametrize("length", [0x8B1F, 0x9C78])
 def test_a_length_that_looks_like_compression_is_plain(length):
     file = surveyed(data.write("plain", [b"\x10\x01" * (length // 2) + b"\x00" * (length % 2)]))

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from typing import Collection, Iterable, Mapping
 
-from .finding import SEVERITIES, Finding
+from .finding import NOTE, SEVERITIES, Finding
 from .log import warn_once
 from .rules import RULES, unknown_rule
 
@@ -55,6 +55,8 @@ class Policy:
         for finding in findings:
             level = self.severity.get(finding.rule, finding.severity)
             if level != IGNORE and finding.rule not in ignored:
+                # A note, such as that a job resumes, reports no fault that could be made worse.
+                level = NOTE if finding.severity == NOTE else level
                 weighed.append(dataclasses.replace(finding, severity=level))
         return weighed
 

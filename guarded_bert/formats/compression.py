@@ -18,10 +18,12 @@ def announced(head: bytes) -> str:
     """The compression that a file's first bytes announce."""
     if head.startswith(b"\x1f\x8b"):
         return GZIP
-    # 0x78 is what every TFRecord writer's window size gives; other values collide with text.
     if head[:2] in (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"):
         return ZLIB
-    return NONE
+    try:  # The headers of smaller windows collide with text, so they must also inflate.
+        return ZLIB if len(zlib.decompressobj().decompress(head, 16)) == 16 else NONE
+    except zlib.error:
+        return NONE
 
 
 class Inflater:

@@ -9,11 +9,11 @@ from typing import Any, Callable, Iterator, TypeVar
 
 from ..checks import output_dir, tpu
 from ..checks.job import EVALUATE, PREDICT, TRAIN
-from ..findings import Finding, Policy, Report, attempt
+from ..findings import Finding, Policy, Report, attempt, unchecked
 from ..findings.policy import guards_disabled
 from . import compat, script
 from .explain import explain_errors
-from .ledger import Ledger
+from .ledger import Ledger, log_finding
 
 Estimator = TypeVar("Estimator")
 
@@ -33,45 +33,61 @@ def guard(estimator: Estimator, *, policy: Policy | None = None) -> Estimator:
 def guarded_method(
     method: Callable[..., Any], mode: str, policy: Policy | None
 ) -> Callable[..., Any]:
-    signature = inspect.signature(method)
-
-    def prepared(args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
-        from .hook import GuardHook
-
-        call = signature.bind(*args, **kwargs)
-        if guards_disabled():
-            return call
-        # A subclass may pass its arguments on as **kwargs.
-        named = (
-            call.arguments
-            if "hooks" in signature.parameters
-            else call.arguments.setdefault("kwargs", {})
-        )
-        hooks = list(named.get("hooks") or ())
-        given = next((hook for hook in hooks if isinstance(hook, GuardHook)), None)
-        in_force = (given and given.guard_policy) or policy
-        if given is None or given.guard_policy is not in_force:
-            named["hooks"] = [
-                GuardHook(policy=policy),
-                *(hook for hook in hooks if hook is not given),
-            ]
-        findings = attempt(
-            "the estimator", lambda: _before_graph(args[0], mode, named.get("max_steps"))
-        )
-        Ledger().announce(Report.of(findings, in_force))
-        return call
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        call = prepared(args, kwargs)
+    def run(estimator: Any, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = _prepare(method, mode, policy, (estimator, *args), kwargs)
         with explain_errors(policy=policy):
-            return method(*call.args, **call.kwargs)
+            return method(*args, **kwargs)
 
-    def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        call = prepared(args, kwargs)
+    def generate(estimator: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        args, kwargs = _prepare(method, mode, policy, (estimator, *args), kwargs)
         with explain_errors(policy=policy):
-            yield from method(*call.args, **call.kwargs)
+            yield from method(*args, **kwargs)
 
     return functools.wraps(method)(generate if mode == PREDICT else run)
+
+
+def _prepare(
+    method: Callable[..., Any],
+    mode: str,
+    policy: Policy | None,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Runs the checks that come before any graph, and returns the arguments with the hook."""
+    from .hook import GuardHook
+
+    if guards_disabled():
+        return args, kwargs
+    try:
+        call = _bound(method, mode, args, kwargs)
+    except TypeError:
+        log_finding(unchecked(f"this call of {mode}", "it takes no hooks as Estimator's does"))
+        return args, kwargs
+    hooks = list(call.arguments.get("hooks") or ())
+    given = next((hook for hook in hooks if isinstance(hook, GuardHook)), None)
+    policy = (given and given.guard_policy) or policy
+    if given is None or given.guard_policy is not policy:
+        call.arguments["hooks"] = [GuardHook(policy=policy), *(h for h in hooks if h is not given)]
+    max_steps = call.arguments.get("max_steps")
+    Ledger().announce(
+        Report.of(attempt("the estimator", lambda: _before_graph(args[0], mode, max_steps)), policy)
+    )
+    return call.args, call.kwargs
+
+
+def _bound(
+    method: Callable[..., Any], mode: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> inspect.BoundArguments:
+    """A subclass may take *args and **kwargs, so the nearest method that names `hooks` decides."""
+    for candidate in filter(
+        None, [method, *(vars(cls).get(mode) for cls in type(args[0]).__mro__)]
+    ):
+        signature = inspect.signature(candidate)
+        if "hooks" in signature.parameters:
+            return signature.bind(*args, **kwargs)
+        if all(p.kind != p.VAR_KEYWORD for p in signature.parameters.values()):
+            break
+    raise TypeError("no hooks")
 
 
 def _before_graph(estimator: Any, mode: str, max_steps: int | None) -> Iterator[Finding]:

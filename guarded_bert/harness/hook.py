@@ -42,23 +42,24 @@ class GuardHook(tf.train.SessionRunHook):
             self._begun = SessionWatch(preflight, report)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
-        watch = self._begun or self._watches.get(session.graph)
-        self._watches = {graph: w for graph, w in self._watches.items() if w.is_attached}
-        self._begun = None
+        # After a preemption there is a new session on the same graph, and no `begin`.
+        same_graph = (w for earlier, w in self._watches.items() if earlier.graph is session.graph)
+        watch, self._begun = self._begun or next(same_graph, None), None
+        self._watches = {s: w for s, w in self._watches.items() if w.is_attached and w is not watch}
         if watch:
-            self._watches[session.graph] = watch
+            self._watches[session] = watch
             with shielded("the run"):
                 watch.attach(session)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        watch = self._watches.get(run_context.session.graph)
+        watch = self._watches.get(run_context.session)
         if watch:
             watch.steps += 1
             if watch.alarm:
                 watch.raise_alarm()
 
     def end(self, session: Any) -> None:
-        watch = self._watches.pop(session.graph, None)
+        watch = self._watches.pop(session, None)
         if watch:
             with shielded("the end of the run"):
                 watch.finish(session)

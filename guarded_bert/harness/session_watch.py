@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-import time
 from typing import Any, Callable
 
 from ..checks.job import EVALUATE, TRAIN
@@ -90,22 +89,23 @@ class SessionWatch:
     def _wrap_session(self, session: Any) -> None:
         """Hooks get no word of errors, but every step and every TPU infeed goes through `run`."""
         run, close, clock = session.run, session.close, self._clock
-        owner, now, this_thread = threading.get_ident(), time.monotonic, threading.get_ident
+        owner = threading.get_ident()
 
-        def watched_run(*args: Any, **kwargs: Any) -> Any:
-            timed = this_thread() == owner
-            if timed:
-                clock.running_since = started = now()
+        def watched_run(
+            fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
+        ) -> Any:
+            is_step = threading.get_ident() == owner
+            if is_step:
+                clock.running = object()
             try:
-                return run(*args, **kwargs)
+                return run(fetches, feed_dict, options, run_metadata)
             except Exception as error:
-                clock.running_since = None
-                self._raise_explained(error, feeding=not timed)
+                clock.running = None  # Explaining may take a while, and is no stall.
+                self._raise_explained(error, feeding=not is_step)
                 raise
             finally:
-                if timed:
-                    clock.running_since = None
-                    clock.longest = max(clock.longest, now() - started)
+                if is_step:
+                    clock.running = None
 
         def closing() -> None:
             self.detach()

@@ -21,6 +21,7 @@ from ..formats import accelerator, files
 Deliver = Callable[[Report], None]
 
 _SECONDS_BETWEEN_VERDICTS = 60.0
+_SECONDS_BEFORE_SECOND_LOOK = 0.5
 
 
 def _start(work: Callable[[], None], name: str) -> threading.Thread:
@@ -107,9 +108,10 @@ class SaveVerifier:
             self._deliver(Report.of(findings, self._policy))
 
     def _verify(self, prefix: str) -> list[Finding]:
-        checkpoint, findings = open_checkpoint(prefix)
-        if checkpoint:
-            findings = DataCheck(checkpoint, weights=self._weights, thorough=True).findings()
+        findings = self._errors(prefix)
+        if findings and files.exists(prefix + ".index"):  # The Saver may be writing it again.
+            time.sleep(_SECONDS_BEFORE_SECOND_LOOK)
+            findings = self._errors(prefix)
         if not files.exists(prefix + ".index"):
             return []  # The Saver has retired it meanwhile, or keeps its files elsewhere.
         help = "check the space and health of output_dir's disk; resume from an earlier checkpoint"
@@ -119,27 +121,34 @@ class SaveVerifier:
                 help=finding.help if finding.rule == "checkpoint-not-finite" else help,
             )
             for finding in findings
-            if finding.severity == ERROR
         ]
+
+    def _errors(self, prefix: str) -> list[Finding]:
+        checkpoint, findings = open_checkpoint(prefix)
+        if checkpoint:
+            findings = DataCheck(checkpoint, weights=self._weights, thorough=True).findings()
+        return [finding for finding in findings if finding.severity == ERROR]
 
 
 class StallClock:
     """Warns when a step takes far longer than any before it."""
 
     def __init__(self, inputs: Sequence[InputCheck], patience: float) -> None:
-        self.running_since: float | None = None  # Set by the training thread around each run.
-        self.longest = 0.0
+        # The training thread marks each run with a new object: cheaper than reading a clock.
+        self.running: object | None = None
         self._inputs, self._patience = inputs, patience
 
     def watch(self, policy: Policy, stop: threading.Event, deliver: Deliver) -> None:
         def work() -> None:
-            warned_about = None
-            while not stop.wait(min(self._patience / 4, 30.0)):
-                since = self.running_since
-                waited = time.monotonic() - since if since else 0.0
-                if since != warned_about and waited > max(self._patience, 3 * self.longest):
-                    warned_about = since
-                    deliver(Report.of([self._finding(waited)], policy))
+            seen, since, longest, warned = None, 0.0, 0.0, False
+            while not stop.wait(min(self._patience / 8, 15.0)):
+                running, now = self.running, time.monotonic()
+                if running is not seen:
+                    longest = max(longest, now - since if seen else 0.0)
+                    seen, since, warned = running, now, False
+                elif seen and not warned and now - since > max(self._patience, 3 * longest):
+                    warned = True
+                    deliver(Report.of([self._finding(now - since)], policy))
 
         _start(work, "clock")
 
