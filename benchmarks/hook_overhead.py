@@ -3,7 +3,7 @@
 Three sessions run the same graph: one guarded and two not. They take turns in short bursts, so
 that the machine's drift cancels, and the two unguarded ones against each other give the noise.
 
-Usage: python benchmarks/hook_overhead.py
+Usage: python benchmarks/hook_overhead.py [BATCH_SIZE]
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import contextlib
 import functools
 import random
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any, Callable
@@ -22,6 +23,7 @@ from measuring import seconds
 import guarded_bert
 from guarded_bert.harness.compat import tf
 
+BATCH_SIZE = int(sys.argv[1]) if sys.argv[1:] else 8
 ROUNDS, BURST, SESSION_SETS = 100, 10, 20
 
 
@@ -29,7 +31,7 @@ def open_session(
     paths: list[str], guarded: bool, stack: contextlib.ExitStack
 ) -> Callable[[], None]:
     with tf.Graph().as_default():
-        dataset = guarded_bert.input_fn_builder(paths, 128, 20, False)({"batch_size": 8})
+        dataset = guarded_bert.input_fn_builder(paths, 128, 20, False)({"batch_size": BATCH_SIZE})
         features = tf.data.make_one_shot_iterator(dataset).get_next()
         rows = tf.gather(tf.get_variable("table", [64, 32]), features["input_ids"] % 64)
         loss = tf.reduce_mean(

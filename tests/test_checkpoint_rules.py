@@ -12,10 +12,14 @@ from support.flow import WORDS, save, shard, tf, weights
 
 import guarded_bert
 from guarded_bert.formats import limits, sstable
-from guarded_bert.formats.checkpoint import read_checkpoint
+from guarded_bert.formats.checkpoint import parse_index
 
 PREFIX = "my model/model.ckpt-7"
 INIT = f"--init_checkpoint={PREFIX}"
+
+
+def read_checkpoint(prefix):
+    return parse_index(prefix, Path(prefix + ".index").read_bytes())
 
 
 @pytest.fixture

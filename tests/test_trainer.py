@@ -37,7 +37,7 @@ def test_training_gives_the_originals_results_and_files_with_a_short_log(job, mo
     } <= set(os.listdir("out"))
     assert glob.glob("out/events.out.tfevents*") and glob.glob("out/eval/events.out.tfevents*")
     assert re.search(
-        r"step 10/10  loss [\d.]+  \S+ steps/s  \d+ examples/s  0:00:00 left", result.err
+        r"step 10/10  loss [\d.]+  \S+ steps/s  [\d.]+ examples/s  0:00:00 left", result.err
     )
     assert len(result.err.splitlines()) < 15 and "warning" not in result.err
 

@@ -6,7 +6,7 @@ import dataclasses
 import re
 from typing import Any, NamedTuple
 
-from . import files, limits, sstable
+from . import files, sstable
 from .crc import masked_crc
 from .wire import Malformed, fields
 
@@ -66,12 +66,8 @@ class Checkpoint:
         return int.from_bytes(data, "little", signed=True) if intact else None
 
 
-def read_checkpoint(prefix: str) -> Checkpoint:
-    """Reads `prefix.index`. Raises OSError, BeyondLimit, or Malformed if it is damaged."""
-    return parse_index(prefix, files.read_whole(prefix + ".index", limits.INDEX_BYTES))
-
-
 def parse_index(prefix: str, index: bytes) -> Checkpoint:
+    """Raises BeyondLimit, or Malformed if the index is damaged."""
     shards = 0
     tensors: dict[str, Tensor] = {}
     slices: dict[str, list[Piece]] = {}

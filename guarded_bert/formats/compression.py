@@ -32,7 +32,6 @@ class Inflater:
     def __init__(self, file: Any, compression: str, block_size: int = INFLATE_BYTES) -> None:
         self.fault: str | None = None
         self.members = 1
-        self.consumed = 0
         self._compression = compression
         self._chunks = self._inflate(self._pieces(file, block_size))
         self._ready = memoryview(b"")
@@ -48,9 +47,7 @@ class Inflater:
     def _pieces(self, file: Any, block_size: int) -> Iterator[bytes]:
         for block in iter(lambda: file.read(block_size), b""):
             for start in range(0, len(block), _INPUT_BYTES):
-                piece = block[start : start + _INPUT_BYTES]
-                self.consumed += len(piece)
-                yield piece
+                yield block[start : start + _INPUT_BYTES]
 
     def _inflate(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
         stream = zlib.decompressobj(_WINDOW_BITS[self._compression])

@@ -9,8 +9,6 @@ from ..checks.reader import Parsed
 from ..formats.example import BYTES, FLOAT, INT64
 from .graph_nodes import Element, Scope, constant, is_empty, origin
 
-PARSE_DATASETS = ("ParseExampleDataset", "ParseExampleDatasetV2")
-
 _KINDS = {1: FLOAT, 7: BYTES, 9: INT64}  # By DataType number.
 _INT32, _INT64 = 3, 9
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")

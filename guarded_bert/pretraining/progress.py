@@ -50,6 +50,7 @@ class ProgressHook(tf.train.SessionRunHook):
         else:
             speed = (step - self._logged_step) / (now - self._logged_at)
             left = datetime.timedelta(seconds=round(max(self._last_step - step, 0) / speed))
-            line += f"  {speed:.3g} steps/s  {speed * self._batch_size:.0f} examples/s  {left} left"
+            examples = speed * self._batch_size
+            line += f"  {speed:.3g} steps/s  {examples:.1f} examples/s  {left} left"
         say(line)
         self._logged_step, self._logged_at = step, now
