@@ -71,6 +71,7 @@ def test_the_graph_builds_with_one_check_and_only_stock_ops(hosts, monkeypatch, 
             call()
         ops = reached.value.args[0]
         assert "TPUReplicateMetadata" in ops and not {op for op in ops if "PyFunc" in op}
+    assert len(request.node.fed) == len(calls) * hosts * tpu.CORES_PER_HOST
     assert len(reads) == len(calls) and flow.complaints(log) == []
     assert all(
         dtype != tf.int64 and shape.is_fully_defined()

@@ -395,7 +395,14 @@ SYMPTOMS = {
     ),
     "no-steps": Symptom(
         "input-ended-early",
-        phrase("step", r"Training with estimator made no steps|Loss for final step: None"),
+        phrase("steps", r"Training with estimator made no steps"),
+        "training ended before its first step, and may have exited 0",
+        "TensorFlow takes any OutOfRangeError for the end of the input",
+        RECORDS,
+    ),
+    "no-loss": Symptom(
+        "input-ended-early",
+        phrase("final", r"Loss for final step: None"),
         "training ended before its first step, and may have exited 0",
         "TensorFlow takes any OutOfRangeError for the end of the input",
         RECORDS,

@@ -40,16 +40,10 @@ def stub(monkeypatch, hosts):
     system = metadata(hosts * CORES_PER_HOST, hosts, CORES_PER_HOST, None, [])
     monkeypatch.setattr(library, "_query_tpu_system_metadata", lambda *args, **kwargs: system)
 
-    # Every host is this one.
-    monkeypatch.setattr(
-        context._InternalTPUContext,
-        "device_for_replica",
-        lambda self, n: ("/task:0/device:CPU:0", n),
-    )
     run_config_init = _module("tpu_config").RunConfig.__init__
 
     def pruning(self, *args, **kwargs):
-        config = tf.ConfigProto(allow_soft_placement=True)
+        config = tf.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=120_000)
         config.graph_options.place_pruned_graph = True
         run_config_init(self, *args, session_config=config, **kwargs)
 
@@ -70,7 +64,8 @@ def _stub_the_device(monkeypatch, estimator, cores):
             return infeed().enqueue(0)
 
     def outfeed(dtypes, shapes, **kwargs):
-        return [tf.zeros(shape, dtype) for dtype, shape in zip(dtypes, shapes)]
+        with tf.device(None):  # The second host's device does not exist here.
+            return [tf.zeros(shape, dtype) for dtype, shape in zip(dtypes, shapes)]
 
     train_on_tpu = estimator._train_on_tpu_system
 
