@@ -5,11 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import Collection, Iterator, Sequence
 
-from ..findings import Coverage, Finding, unchecked
+from ..findings import ERROR, Coverage, Finding, unchecked
 from ..findings.text import fold_names, listing, plural
 from ..formats import files, sniff, tensor_bytes
 from ..formats.checkpoint import Checkpoint, Tensor
-from .checkpoint_path import DOWNLOAD_AGAIN, foreign
+from .checkpoint_path import DOWNLOAD_AGAIN, foreign, open_checkpoint, unreadable
 
 
 @dataclasses.dataclass
@@ -30,9 +30,7 @@ class DataCheck:
         try:
             return list(self._findings())
         except OSError as error:
-            message = f"the checkpoint cannot be read: {files.reason(error)}"
-            path = str(error.filename or self.checkpoint.prefix)
-            return [Finding("unreadable-file", message, path=path, help="check its permissions")]
+            return [unreadable(str(error.filename or self.checkpoint.prefix), error)]
 
     def _findings(self) -> Iterator[Finding]:
         tensors = list(self.checkpoint.tensors.values())
@@ -121,6 +119,14 @@ class DataCheck:
 
     def _is_weight(self, tensor: Tensor) -> bool:
         return bool(tensor.shape) if self.weights is None else tensor.name in self.weights
+
+
+def checkpoint_errors(prefix: str, weights: Collection[str] | None = None) -> list[Finding]:
+    """What a fresh read of the whole checkpoint finds wrong with it."""
+    checkpoint, findings = open_checkpoint(prefix)
+    if checkpoint:
+        findings = DataCheck(checkpoint, weights=weights, thorough=True).findings()
+    return [finding for finding in findings if finding.severity == ERROR]
 
 
 def _size(path: str) -> int | None:

@@ -31,9 +31,13 @@ def open_checkpoint(path: str) -> tuple[Checkpoint | None, list[Finding]]:
     except (files.NeedsTensorFlow, limits.BeyondLimit) as error:
         opened = unchecked("the checkpoint", files.reason(error), path)
     except OSError as error:
-        message = f"the checkpoint cannot be read: {files.reason(error)}"
-        opened = Finding("unreadable-file", message, path=path, help="check its permissions")
+        opened = unreadable(path, error)
     return (None, [opened]) if isinstance(opened, Finding) else (opened, [])
+
+
+def unreadable(path: str, error: OSError) -> Finding:
+    message = f"the checkpoint cannot be read: {files.reason(error)}"
+    return Finding("unreadable-file", message, path=path, help="check its permissions")
 
 
 def foreign(path: str, kind: str) -> Finding:
@@ -142,7 +146,7 @@ def _wrong_path(
 ) -> Finding:
     help = "pass the prefix of a checkpoint: the path of its .index file without that ending"
     if prefix:
-        help = f"{'probably ' * guess}pass {flag('init_checkpoint', prefix)}"
+        help = f"{'probably ' if guess else ''}pass {flag('init_checkpoint', prefix)}"
     return Finding("checkpoint-path", message, path=path, expected=prefix, notes=(note,), help=help)
 
 

@@ -43,10 +43,10 @@ class BertConfig(NamedTuple):
 
 
 def load_config(given: object) -> tuple[BertConfig | None, list[Finding]]:
-    """From a path, a dict, or an object with the keys as attributes."""
-    path = os.fsdecode(given) if isinstance(given, (str, bytes, os.PathLike)) else None
-    if isinstance(given, BertConfig):
+    """From a path, a dict, or an object with the keys as attributes. None gives no config."""
+    if given is None or isinstance(given, BertConfig):
         return given, []
+    path = os.fsdecode(given) if isinstance(given, (str, bytes, os.PathLike)) else None
     if path is None:
         values = given if isinstance(given, Mapping) else vars(given)
     else:
@@ -77,6 +77,11 @@ def load_config(given: object) -> tuple[BertConfig | None, list[Finding]]:
         problems = [("num_attention_heads", problem)]
     finding = invalid_config(path, problems[0][1], "correct the config", problems[0][0])
     return None, [finding.noting(*(f"also, {problem}" for _, problem in problems[1:4]))]
+
+
+def config_name(given: object) -> str:
+    """What a finding calls the config: its path, if it came from one."""
+    return os.fspath(given) if isinstance(given, (str, os.PathLike)) else "the config"
 
 
 def invalid_config(path: str | None, problem: str, help: str, key: str | None = None) -> Finding:

@@ -13,6 +13,8 @@ from ..formats.log import Hits, find_phrases
 from .log_context import CONTEXT, LogContext
 from .symptoms import INIT, OUTPUT, RECORDS, SYMPTOMS, Symptom
 
+GET_ESTIMATOR = "use TensorFlow 2.15 on Python 3.9 to 3.11, or 1.15 on Python 3.7"
+
 _PHRASES = {**{name: symptom.phrase for name, symptom in SYMPTOMS.items()}, **CONTEXT}
 _SILENT_SETTLED_BY = {
     "weights-not-loaded": INIT,
@@ -89,7 +91,7 @@ def _value(text: str | None) -> object:
 
 def _help(finding: Finding, settled_by: tuple[str, ...], context: LogContext) -> str:
     if finding.rule == "tensorflow-version" and finding.name == "estimator":
-        return "use TensorFlow 2.15 on Python 3.9 to 3.11, or 1.15 on Python 3.7"
+        return GET_ESTIMATOR
     if finding.rule == "tensorflow-version":
         return "use TensorFlow 1.15, on Python 3.7 with protobuf<3.21"
     if not settled_by:

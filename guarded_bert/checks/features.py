@@ -136,7 +136,7 @@ def check_types(summaries: Summaries, reader: Reader) -> Iterator[Finding]:
         found=kind,
         notes=(
             f"that is so in {extent(found, summaries)}",
-            f"also, {listing(others)}" * bool(others),
+            f"also, {listing(others)}" if others else "",
         ),
         help=f"write the data again with {clip(name)} in a {expected}_list",
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 from typing import Callable, Iterator, Mapping
 
 from ..findings import Finding, Policy, Report, attempt
@@ -12,6 +11,7 @@ from .config import (
     ACTIVATIONS,
     BertConfig,
     check_length,
+    config_name,
     invalid_config,
     load_config,
     load_vocabulary,
@@ -30,9 +30,9 @@ def check_job(job: Job, policy: Policy, read: Read | None = None) -> Report:
 
     Without it, this is a job's own start: within the scan budget, and no file twice.
     """
-    config, findings = (None, []) if job.bert_config is None else load_config(job.bert_config)
+    config, findings = load_config(job.bert_config)
     tokens, problems = load_vocabulary(job.vocab_file, config) if job.vocab_file else ([], [])
-    limits = [config.bounds(_config_name(job))] if config else []
+    limits = [config.bounds(config_name(job.bert_config))] if config else []
     if tokens and (config or not (findings or problems)):
         limits.append({"vocab_size": Bound(len(tokens), job.vocab_file or "")})
     checkpoints = None
@@ -48,11 +48,6 @@ def check_job(job: Job, policy: Policy, read: Read | None = None) -> Report:
     if checkpoints:
         report += checkpoints.report(reader.layout, policy)
     return report + Report.of(findings, policy)
-
-
-def _config_name(job: Job) -> str:
-    given = job.bert_config
-    return os.fspath(given) if isinstance(given, (str, os.PathLike)) else "the config"
 
 
 def _most_generous(limits: list[dict[str, Bound]]) -> dict[str, Bound]:
@@ -97,7 +92,8 @@ def _activation(job: Job, config: BertConfig | None) -> Iterator[Finding]:
     name = str(config.hidden_act) if config else ACTIVATIONS[0]
     if job.mode and job.layout is LAYOUTS["bert"] and name.lower() not in ACTIVATIONS:
         help = f"set hidden_act to one of {', '.join(ACTIVATIONS)}"
-        yield invalid_config(_config_name(job), f"hidden_act is {name[:40]!r}", help, "hidden_act")
+        problem = f"hidden_act is {name[:40]!r}"
+        yield invalid_config(config_name(job.bert_config), problem, help, "hidden_act")
 
 
 def _tpu_rules(job: Job) -> Iterator[Finding]:

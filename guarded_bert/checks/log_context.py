@@ -145,7 +145,9 @@ class LogContext:
                 count=len(random),
                 notes=(
                     f"without *INIT_FROM_CKPT*: {listing(fold_names(random, names))}",
-                    "the log does not show whether init_checkpoint was given" * from_scratch,
+                    "the log does not show whether init_checkpoint was given"
+                    if from_scratch
+                    else "",
                 ),
             )
 
@@ -170,6 +172,7 @@ class LogContext:
             return
         classes = round(math.exp(loss)) if 0 < loss < 30 else 0
         at_chance = classes > 1 and abs(loss - math.log(classes)) < 0.05
+        guessing = f"the loss of {loss:.4g} is about ln({classes}), a guess among {classes} classes"
         unrestored = self.variants("untrained")
         if not supplied and (unrestored or (metrics.get("global_step") == "0" and at_chance)):
             yield Finding(
@@ -178,8 +181,7 @@ class LogContext:
                 path=unrestored[0].get("path") if unrestored else None,
                 notes=(
                     "output_dir held no checkpoint" if unrestored else "global_step is 0",
-                    f"the loss of {loss:.4g} is about ln({classes}), a guess among "
-                    f"{classes} classes" * at_chance,
+                    guessing if at_chance else "",
                     "that is fine only if init_checkpoint supplied every variable",
                 ),
             )

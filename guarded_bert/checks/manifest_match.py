@@ -78,7 +78,7 @@ class Manifest:
                 found=0,
                 count=len(gone),
                 notes=(
-                    f"also gone: {listing(entry.path for entry in gone[1:])}" * (len(gone) > 1),
+                    f"also gone: {listing(entry.path for entry in gone[1:])}" if gone[1:] else "",
                 ),
                 help=_HELP,
             )

@@ -37,9 +37,11 @@ class Start:
     thorough: bool = False
     coverage: Coverage = dataclasses.field(default_factory=Coverage)
     origin: str = "the weights start from their initializers"
+    restored: str | None = None  # The checkpoint that the session will restore.
 
     def findings(self) -> list[Finding]:
         prefix = self.restore or (current_prefix(self.output_dir) if self.output_dir else None)
+        self.restored = prefix
         return list(self._restored(prefix) if prefix else self._initialised())
 
     def _data(self, checkpoint: Checkpoint, read: dict[str, str] | None) -> list[Finding]:
@@ -274,7 +276,10 @@ def _differing(source: Source, restored: Checkpoint) -> list[str]:
     differing = []
     for name, tensor in source.loads.items():
         ours, theirs = restored.tensors.get(name), tensors.get(tensor)
+        if not (ours and theirs):
+            continue
         # Checksums say nothing across a grown vocabulary or another partitioning.
-        if ours and theirs and [p.size for p in ours.pieces] == [p.size for p in theirs.pieces]:
-            differing += [name] * ([p.crc for p in ours.pieces] != [p.crc for p in theirs.pieces])
+        comparable = [p.size for p in ours.pieces] == [p.size for p in theirs.pieces]
+        if comparable and [p.crc for p in ours.pieces] != [p.crc for p in theirs.pieces]:
+            differing.append(name)
     return differing

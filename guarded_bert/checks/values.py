@@ -61,7 +61,8 @@ def check_values(
             notes=(
                 f"{breach.cause} comes from {bound.source}" if bound else "",
                 f"{plural(len(paths), 'file')} hold such values: {listing(paths, 3)}"
-                * (len(paths) > 1),
+                if len(paths) > 1
+                else "",
                 f"so does {listing(others)}" if others else "",
             ),
             help=breach.help,

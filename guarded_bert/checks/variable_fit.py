@@ -95,9 +95,8 @@ def check_fit(prefix: str, pairs: Iterable[Pair]) -> list[Finding]:
         settings = listing(
             f'"{key}": {theirs}' for key, (_, theirs) in keys.items() if key != LABELS
         )
-        help = "use the config that came with the checkpoint" + f", which has {settings}" * bool(
-            settings
-        )
+        help = "use the config that came with the checkpoint"
+        help += f", which has {settings}" if settings else ""
     elif typed:
         help = f"build the variables as {tensor.dtype}, or convert the checkpoint"
     else:

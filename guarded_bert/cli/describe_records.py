@@ -10,6 +10,7 @@ from ..checks.layouts import LENGTH
 from ..checks.records import InputCheck
 from ..findings.text import byte_size, clip, flag, listing, plural
 from ..formats import example
+from ..formats.compression import NONE
 from ..formats.example import ABSENT, FLOAT
 from ..formats.limits import MIB
 from ..formats.sample import Row, rows, sample
@@ -25,7 +26,7 @@ def describe_records(check: InputCheck) -> Iterator[str]:
     total = Summary()
     for file in found:
         total.extend(file.known, adjacent=False)
-    packed = sorted({f.compression for f in found if f.compression not in (None, "NONE")})
+    packed = sorted({f.compression for f in found if f.compression not in (None, NONE)})
     yield ", ".join(
         [
             f"{plural(total.records, 'record')} in {plural(len(found), 'file')}",
@@ -133,5 +134,5 @@ def _as_text(row: Row, tokens: Sequence[str], span: range) -> str:
     answers = {position: f"{{{word(token)}}}" for position, token, weight in predictions if weight}
     ids, mask = row.values("input_ids"), row.values("input_mask")
     real = [at for at in span if at >= len(mask) or mask[at]]
-    padding = f" (+{len(span) - len(real)} padding)" * (len(real) < len(span))
+    padding = f" (+{len(span) - len(real)} padding)" if len(real) < len(span) else ""
     return " ".join(word(ids[at]) + answers.get(at, "") for at in real) + padding

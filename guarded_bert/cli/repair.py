@@ -52,7 +52,8 @@ def _lines(account: Repaired) -> Iterator[str]:
     for gap in account.gaps:
         what = "1 record" if gap.records else "1 record or more"
         if gap.to_the_end:
-            what = "the end of the file" + ", with 1 record or more" * (gap.end > gap.start)
+            what = "the end of the file"
+            what += ", with 1 record or more" if gap.end > gap.start else ""
         yield f"  offset {gap.start} to {gap.end}: {what}"
     if account.gap_count > len(account.gaps):
         yield f"  and {plural(account.gap_count - len(account.gaps), 'more place')}"

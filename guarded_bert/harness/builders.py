@@ -98,8 +98,7 @@ def file_based_input_fn_builder(
 
 
 def _extras(bert_config: object, manifest: str | None) -> Extras:
-    config = os.fspath(bert_config) if isinstance(bert_config, os.PathLike) else bert_config
-    return Extras(config, os.fspath(manifest) if manifest else None, can_skip_damage=True)
+    return Extras(bert_config, os.fspath(manifest) if manifest else None, can_skip_damage=True)
 
 
 def _reader(layout: Layout, sizes: Mapping[str, int], least_records: int = 1) -> Reader:

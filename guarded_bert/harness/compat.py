@@ -208,6 +208,7 @@ def saver_hooks(hooks: Sequence[Any]) -> list[tuple[str, list[Any]]]:
 
 class TpuSetup(NamedTuple):
     cores: int | None
+    batch_name: str  # TPUEstimator's argument for this mode.
     batch_size: int | None
 
 
@@ -216,9 +217,10 @@ def tpu_setup(estimator: Any, mode: str) -> TpuSetup | None:
     context: Any = getattr(estimator, "_ctx", None)
     if not getattr(context, "_use_tpu", False) or (mode == "evaluate" and not context._eval_on_tpu):
         return None
-    size = getattr(context, f"_{'eval' if mode == 'evaluate' else mode}_batch_size", None)
+    name = f"{'eval' if mode == 'evaluate' else mode}_batch_size"
+    size = getattr(context, f"_{name}", None)
     config = estimator.config.tpu_config
     whole_batches = (
         config.per_host_input_for_training == tf.estimator.tpu.InputPipelineConfig.BROADCAST
     )
-    return TpuSetup(config.num_shards, None if whole_batches else size)
+    return TpuSetup(config.num_shards, name, None if whole_batches else size)

@@ -94,8 +94,7 @@ def _before_graph(estimator: Any, mode: str, max_steps: int | None) -> Iterator[
     yield from script.check_settings()
     setup = compat.tpu_setup(estimator, mode)
     if setup and setup.cores and setup.batch_size:
-        name = f"{'eval' if mode == EVALUATE else mode}_batch_size"
-        yield from tpu.check_batches({name: setup.batch_size}, setup.cores)
+        yield from tpu.check_batches({setup.batch_name: setup.batch_size}, setup.cores)
     if mode == TRAIN and estimator.config.is_chief:
         yield from output_dir.check_writable(estimator.model_dir, 0)
         if max_steps:

@@ -8,8 +8,7 @@ import sys
 import traceback
 from typing import Iterator, Sequence
 
-from ..checks.checkpoint_data import DataCheck
-from ..checks.checkpoint_path import open_checkpoint
+from ..checks.checkpoint_data import checkpoint_errors
 from ..checks.diagnosis import diagnose
 from ..checks.input_paths import no_input_files
 from ..checks.records import InputCheck
@@ -167,11 +166,9 @@ def _holders(symptom: Finding, inputs: Sequence[InputCheck]) -> list[Finding]:
 def _checkpoint_damage(known: Sequence[Ledger], named: str | None) -> list[Finding]:
     restored = [ledger.restored for ledger in known if ledger.restored]
     prefixes = restored or [prefix for ledger in known for prefix in ledger.sources]
-    findings = []
-    for prefix in [named] if named and not prefixes else prefixes:
-        checkpoint, problems = open_checkpoint(prefix)
-        findings += DataCheck(checkpoint, thorough=True).findings() if checkpoint else problems
-    return [finding for finding in findings if finding.severity == ERROR]
+    if named and not prefixes:
+        prefixes = [named]
+    return [finding for prefix in prefixes for finding in checkpoint_errors(prefix)]
 
 
 def _diverged(symptom: Finding, inputs: Sequence[InputCheck], known: Sequence[Ledger]) -> Finding:

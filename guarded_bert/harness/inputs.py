@@ -7,7 +7,7 @@ import functools
 import inspect
 from typing import Any, Callable, Sequence, TypeVar
 
-from ..checks.config import check_length, load_config
+from ..checks.config import check_length, config_name, load_config
 from ..checks.layouts import LENGTH
 from ..checks.reader import Reader
 from ..checks.records import InputCheck
@@ -41,15 +41,12 @@ def check_input(
     if key in ledger.inputs and compat.estimator_call():
         return ledger.inputs[key], Report()
     try:
-        config, findings = (
-            (None, []) if extras.bert_config is None else load_config(extras.bert_config)
-        )
-        source = extras.bert_config if isinstance(extras.bert_config, str) else "the config"
+        config, findings = load_config(extras.bert_config)
         check = InputCheck(
             patterns,
             dataclasses.replace(reader, tensorflow_1=compat.is_tensorflow_1()),
             policy,
-            bounds=config.bounds(source) if config else {},
+            bounds=config.bounds(config_name(extras.bert_config)) if config else {},
             manifest=extras.manifest,
             reuse=True,
             can_skip_damage=extras.can_skip_damage,

@@ -10,7 +10,6 @@ from ..checks.job import TRAIN
 from ..checks.output_dir import check_writable
 from ..checks.start import Start
 from ..findings import Finding, Policy, Report, attempt, unchecked
-from ..formats.checkpoint_folder import current_prefix
 from . import compat, script
 from .compat import tf
 from .graph_variables import (
@@ -93,7 +92,7 @@ class Preflight:
             own_loader,
         )
         yield from start.findings()
-        ledger.restored = restore or (current_prefix(self.output_dir) if self.output_dir else None)
+        ledger.restored = start.restored
         if ledger.restored and restored is None:
             yield unchecked(
                 "the checkpoint's fit", "the session has a Saver of its own kind", ledger.restored

@@ -33,15 +33,14 @@ def check_settings() -> Iterator[Finding]:
     """The faults that the flags show by themselves, for a script under the launcher."""
     if not launched:
         return
-    flags, config = script_flags(), None
+    flags = script_flags()
     given = [word for word in sys.argv[1:] if word.startswith("--")]
     names = {*flags, *(f"no{name}" for name in flags)}
     strangers = [w for w in given if w[2:].partition("=")[0].replace("-", "_") not in names]
     yield from check_leftovers(strangers, flags, only_typos=True)
     config_file, vocab_file = _path("bert_config_file"), _path("vocab_file")
-    if config_file:
-        config, problems = load_config(config_file)
-        yield from problems
+    config, problems = load_config(config_file)
+    yield from problems
     if config and config_file and isinstance(flags.get(LENGTH), int):
         yield from check_length(flags[LENGTH], config.bounds(config_file))
     for problem in load_vocabulary(vocab_file, config)[1] if vocab_file else ():
@@ -60,11 +59,10 @@ def check_patterns(read: Sequence[str]) -> list[Finding]:
 def suspects() -> Iterator[Finding]:
     """What is wrong with the files that the flags name, once the script has failed."""
     config_file, vocab_file = _path("bert_config_file"), _path("vocab_file")
-    config, problems = load_config(config_file) if config_file else (None, [])
+    config, problems = load_config(config_file)
     yield from problems
     yield from load_vocabulary(vocab_file, config)[1] if vocab_file else ()
-    yield from (
-        open_checkpoint(_path("init_checkpoint") or "")[1] if _path("init_checkpoint") else ()
-    )
+    init_checkpoint = _path("init_checkpoint")
+    yield from open_checkpoint(init_checkpoint)[1] if init_checkpoint else ()
     yield from check_patterns(())
     yield from check_settings()

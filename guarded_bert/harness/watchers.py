@@ -11,10 +11,9 @@ import threading
 import time
 from typing import Any, Callable, Collection, Sequence
 
-from ..checks.checkpoint_data import DataCheck
-from ..checks.checkpoint_path import open_checkpoint
+from ..checks.checkpoint_data import checkpoint_errors
 from ..checks.records import InputCheck
-from ..findings import ERROR, Finding, Policy, Report, attempt
+from ..findings import Finding, Policy, Report, attempt
 from ..findings.text import plural
 from ..formats import accelerator, files
 
@@ -38,7 +37,7 @@ def _start(work: Callable[[], None], name: str) -> threading.Thread:
 
 def scan_the_rest(
     inputs: Sequence[InputCheck], policy: Policy, stop: threading.Event, deliver: Deliver
-) -> threading.Thread:
+) -> None:
     """Reads what the scan budget left over, and delivers a verdict as soon as there is one."""
     last_pause = time.monotonic()
 
@@ -63,9 +62,7 @@ def scan_the_rest(
                     judged_at = time.monotonic()
         return []
 
-    return _start(
-        lambda: deliver(Report.of(attempt("the rest of the input", scan), policy)), "scan"
-    )
+    _start(lambda: deliver(Report.of(attempt("the rest of the input", scan), policy)), "scan")
 
 
 class SaveVerifier:
@@ -108,10 +105,10 @@ class SaveVerifier:
             self._deliver(Report.of(findings, self._policy))
 
     def _verify(self, prefix: str) -> list[Finding]:
-        findings = self._errors(prefix)
+        findings = checkpoint_errors(prefix, self._weights)
         if findings and files.exists(prefix + ".index"):  # The Saver may be writing it again.
             time.sleep(_SECONDS_BEFORE_SECOND_LOOK)
-            findings = self._errors(prefix)
+            findings = checkpoint_errors(prefix, self._weights)
         if not files.exists(prefix + ".index"):
             return []  # The Saver has retired it meanwhile, or keeps its files elsewhere.
         help = "check the space and health of output_dir's disk; resume from an earlier checkpoint"
@@ -122,12 +119,6 @@ class SaveVerifier:
             )
             for finding in findings
         ]
-
-    def _errors(self, prefix: str) -> list[Finding]:
-        checkpoint, findings = open_checkpoint(prefix)
-        if checkpoint:
-            findings = DataCheck(checkpoint, weights=self._weights, thorough=True).findings()
-        return [finding for finding in findings if finding.severity == ERROR]
 
 
 class StallClock:

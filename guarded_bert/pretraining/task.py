@@ -19,15 +19,15 @@ from .optimizer import train_step
 class Schedule(NamedTuple):
     """The settings that no check depends on."""
 
-    learning_rate: float = 5e-5
-    num_warmup_steps: int = 10_000
-    save_checkpoints_steps: int = 1000
-    iterations_per_loop: int = 1000
-    max_eval_steps: int = 100
-    tpu_name: str | None = None
-    tpu_zone: str | None = None
-    gcp_project: str | None = None
-    master: str | None = None
+    learning_rate: float
+    num_warmup_steps: int
+    save_checkpoints_steps: int
+    iterations_per_loop: int
+    max_eval_steps: int
+    tpu_name: str | None
+    tpu_zone: str | None
+    gcp_project: str | None
+    master: str | None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..checks import input_paths
 from ..checks.config import load_config
+from ..checks.diagnosis import GET_ESTIMATOR
 from ..checks.job import Job
 from ..checks.job_check import check_job
 from ..checks.output_dir import intact_fallback
@@ -55,7 +56,7 @@ def quieten_tensorflow() -> None:
         logging.getLogger(name).addFilter(lambda record: record.levelno > logging.ERROR)
 
 
-def require_tensorflow(use_tpu: bool = False) -> None:
+def require_tensorflow(use_tpu: bool) -> None:
     try:
         version = compat.tf.VERSION
     except ImportError as error:
@@ -64,10 +65,8 @@ def require_tensorflow(use_tpu: bool = False) -> None:
         Report.of([Finding("tensorflow-version", message, help=help)]).raise_for_errors()
     if use_tpu and compat.estimator_api() is None:
         message = f"--use_tpu needs TPUEstimator, which TensorFlow {version} does not have"
-        help = "use TensorFlow 2.15 on Python 3.9 to 3.11, or 1.15 on Python 3.7"
-        Report.of(
-            [Finding("tensorflow-version", message, found=version, help=help)]
-        ).raise_for_errors()
+        finding = Finding("tensorflow-version", message, found=version, help=GET_ESTIMATOR)
+        Report.of([finding]).raise_for_errors()
 
 
 def _run(task: Task) -> Outcome:

@@ -112,7 +112,7 @@ class Repair:
                 help = (
                     "repair without the lengths: these records are not of one known, padded layout"
                 )
-                help += ", or pass --num_cands" * (size == CANDIDATES)
+                help += ", or pass --num_cands" if size == CANDIDATES else ""
             yield Finding(
                 "repair-refused", message, path=first[size, malformed], count=count, help=help
             )
@@ -156,7 +156,8 @@ class Repair:
             if isinstance(item, Gap):
                 account.gap_count += 1
                 account.lost_bytes += item.end - item.start
-                account.gaps += [item] * (len(account.gaps) < _LISTED_GAPS)
+                if len(account.gaps) < _LISTED_GAPS:
+                    account.gaps.append(item)
                 continue
             if file.path in self._holds_examples:
                 features = _features(item)

@@ -17,10 +17,11 @@ def point_state_at(prefix: str) -> str:
     folder = os.path.dirname(prefix)
     state = state_path(folder)
     backup = unused_path(f"{state}.before-resume")
+    listed = files.read_whole(state, limits.TEXT_BYTES)
     with files.write_atomically(backup) as file:
-        file.write(files.read_whole(state, limits.TEXT_BYTES))
+        file.write(listed)
     # The Saver deletes the oldest checkpoints that the state lists, so list no new ones.
-    listed, step = files.read_whole(backup, limits.TEXT_BYTES), step_in_name(prefix) or 0
+    step = step_in_name(prefix) or 0
     names = [
         os.path.basename(p) for p in reversed(prefixes_in(folder)) if (step_in_name(p) or 0) < step
     ]
