@@ -258,6 +258,15 @@ def test_a_dead_pattern_gets_a_hint(pattern, hint):
     assert hint in " ".join([*finding["notes"], finding["help"]])
 
 
+def test_a_pattern_that_cannot_be_listed(monkeypatch):
+    def denied(pattern):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(files, "glob", denied)
+    finding = only(check(ALL), "unreadable-file")
+    assert "Permission denied" in finding["message"] and "may list" in finding["help"]
+
+
 def test_no_records():
     data.shards(each=0)
     only(check(ALL), "no-records")

@@ -10,6 +10,8 @@ import pytest
 from support import data
 from support.commands import check, command, flags_in, python
 
+from guarded_bert.formats import limits
+
 REPAIR = ["repair", "--input_file=data/*", "--output_dir=fixed"]
 
 
@@ -126,6 +128,16 @@ def test_it_refuses_what_it_cannot_read_or_pad():
     assert "cannot be re-padded" in command(*REPAIR, "--max_seq_length=9").out
     data.save("data/b", "just some text")
     assert "not-a-tfrecord" in command(*REPAIR).out and not os.path.exists("fixed")
+
+
+def test_leaving_out_a_file_beyond_the_limit_lets_the_rest_through(monkeypatch):
+    monkeypatch.setattr(limits, "RECORD_BYTES", 1000)
+    data.write("data/a", [{"blob": [b"x" * 2000]}])
+    data.write("data/b", data.records())
+    result = command(*REPAIR)
+    assert result.code == 1 and "help: leave this file out of --input_file" in result.out
+    assert "--> data/a" in result.out and not os.path.exists("fixed")
+    assert command(*REPAIR, "--input_file=data/b").code == 0
 
 
 def test_a_kill_leaves_no_half_written_shard():

@@ -35,7 +35,8 @@ def expand(patterns: Sequence[str]) -> tuple[list[str], list[Finding]]:
             findings.append(unchecked("an input pattern", files.reason(error), pattern))
         except OSError as error:
             message = f"cannot list the input files: {files.reason(error)}"
-            findings.append(Finding("unreadable-file", message, path=pattern))
+            help = "check the pattern, and that this machine may list its folder or bucket"
+            findings.append(Finding("unreadable-file", message, path=pattern, help=help))
         else:
             paths += matches
             dead += [] if matches else [pattern]

@@ -100,9 +100,9 @@ class Repair:
                     misfits[key] = [count + 1, max(needed, misfit.needed or 0)]
                     first.setdefault(key, file.path)
             except BeyondLimit as error:
-                yield Finding(
-                    "repair-refused", f"the file cannot be copied: {error}", path=file.path
-                )
+                message = f"the file cannot be copied: {error}"
+                help = "leave this file out of --input_file, and repair the others"
+                yield Finding("repair-refused", message, path=file.path, help=help)
         for (size, malformed), (count, needed) in misfits.items():
             setting = flag(size, self._sizes.get(size))
             message = f"{plural(count, 'record')} would lose {SIZE_UNITS.get(size)} at {setting}"
