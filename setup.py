@@ -5,13 +5,13 @@ from glob import glob
 
 from setuptools import Extension, setup
 
-NATIVE = "guarded_bert/formats/native"
+NATIVE = "guarded_bert/storage/native"
 
 setup(
     license="Apache-2.0",
     ext_modules=[
         Extension(
-            "guarded_bert.formats._native",
+            "guarded_bert.storage._native",
             sources=sorted(glob(f"{NATIVE}/*.c")),
             depends=sorted(glob(f"{NATIVE}/*.h")),
             define_macros=[("Py_LIMITED_API", "0x03070000")],

@@ -12,9 +12,9 @@ import tensorflow as tf
 from measuring import medians, peak_megabytes, process
 
 import guarded_bert
-from guarded_bert.checks.bert_variables import model_variables
-from guarded_bert.checks.config import BertConfig
-from guarded_bert.checks.layouts import LAYOUTS
+from guarded_bert.families.config import BertConfig
+from guarded_bert.families.layouts import LAYOUTS
+from guarded_bert.families.variables import model_variables
 
 
 def main(prefix: str) -> None:

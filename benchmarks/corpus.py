@@ -8,7 +8,7 @@ import random
 from pathlib import Path
 from typing import Any
 
-from guarded_bert.formats import example, tfrecord
+from guarded_bert.records.format import example, tfrecord
 
 VOCAB_SIZE = 30522
 

@@ -21,7 +21,7 @@ from corpus import make_frames, write_shards
 from measuring import seconds
 
 import guarded_bert
-from guarded_bert.harness.compat import tf
+from guarded_bert.adapters.compat import tf
 
 BATCH_SIZE = int(sys.argv[1]) if sys.argv[1:] else 8
 ROUNDS, BURST, SESSION_SETS = 100, 10, 20

@@ -17,7 +17,7 @@ import tensorflow as tf
 from corpus import VOCAB_SIZE, make_frames, predictions_for, write_shards
 from measuring import Work, medians, peak_megabytes, process
 
-from guarded_bert.formats import accelerator, parallel
+from guarded_bert.storage import accelerator, parallel
 
 GB = 10**9
 CASES = [  # A name, the length, the number of files, and whether they are gzipped.

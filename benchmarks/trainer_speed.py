@@ -18,10 +18,10 @@ from corpus import VOCAB_SIZE, make_frames, write_shards
 from measuring import Work, medians
 
 import guarded_bert
-from guarded_bert.checks.config import BertConfig
-from guarded_bert.harness.compat import tf
-from guarded_bert.pretraining.model import Bert
-from guarded_bert.pretraining.optimizer import train_step
+from guarded_bert.adapters.compat import tf
+from guarded_bert.families.config import BertConfig
+from guarded_bert.trainer.model import Bert
+from guarded_bert.trainer.optimizer import train_step
 
 MODELS = {  # Layers, width, batch size, and the steps that are timed.
     "BERT-Tiny": (2, 128, 16, 31),

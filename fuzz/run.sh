@@ -5,7 +5,7 @@ set -euo pipefail
 seconds=${1:-60}
 python=${PYTHON:-python3}
 here=$(cd "$(dirname "$0")" && pwd)
-native=$here/../guarded_bert/formats/native
+native=$here/../guarded_bert/storage/native
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

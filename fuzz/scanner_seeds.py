@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from guarded_bert.formats.example import BYTES, FLOAT, INT64, encode, encode_feature
-from guarded_bert.formats.tfrecord import frame
+from guarded_bert.records.format.example import BYTES, FLOAT, INT64, encode, encode_feature
+from guarded_bert.records.format.tfrecord import frame
 
 
 def payload(length: int) -> bytes:

@@ -6,14 +6,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .checks.api import check_checkpoint, check_records
+    from .adapters.data.builders import file_based_input_fn_builder, input_fn_builder
+    from .adapters.data.inputs import guard_dataset, guard_input_fn
+    from .adapters.explain import explain_errors
+    from .adapters.restore.init_checkpoint import init_from_checkpoint
+    from .adapters.session.estimator import guard
+    from .adapters.session.hook import GuardHook
     from .findings import Finding, GuardError, Policy, Report
-    from .harness.builders import file_based_input_fn_builder, input_fn_builder
-    from .harness.estimator import guard
-    from .harness.explain import explain_errors
-    from .harness.hook import GuardHook
-    from .harness.init_checkpoint import init_from_checkpoint
-    from .harness.inputs import guard_dataset, guard_input_fn
+    from .jobs.api import check_checkpoint, check_records
 
 __version__ = "0.1.0"
 
@@ -38,18 +38,18 @@ __all__ = [
 _HOMES = {
     "Finding": "findings",
     "GuardError": "findings",
-    "GuardHook": "harness.hook",
+    "GuardHook": "adapters.session.hook",
     "Policy": "findings",
     "Report": "findings",
-    "check_checkpoint": "checks.api",
-    "check_records": "checks.api",
-    "explain_errors": "harness.explain",
-    "file_based_input_fn_builder": "harness.builders",
-    "guard": "harness.estimator",
-    "guard_dataset": "harness.inputs",
-    "guard_input_fn": "harness.inputs",
-    "init_from_checkpoint": "harness.init_checkpoint",
-    "input_fn_builder": "harness.builders",
+    "check_checkpoint": "jobs.api",
+    "check_records": "jobs.api",
+    "explain_errors": "adapters.explain",
+    "file_based_input_fn_builder": "adapters.data.builders",
+    "guard": "adapters.session.estimator",
+    "guard_dataset": "adapters.data.inputs",
+    "guard_input_fn": "adapters.data.inputs",
+    "init_from_checkpoint": "adapters.restore.init_checkpoint",
+    "input_fn_builder": "adapters.data.builders",
 }
 
 

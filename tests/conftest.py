@@ -6,9 +6,9 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
+from guarded_bert.adapters import job_state
 from guarded_bert.findings.log import logger
-from guarded_bert.formats import accelerator
-from guarded_bert.harness import ledger
+from guarded_bert.storage import accelerator
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(logger, "handlers", list(logger.handlers))
     monkeypatch.setattr(logger, "propagate", True)
-    ledger.recent.clear()
+    job_state.recent.clear()
     if "support.flow" in sys.modules:  # TensorFlow keeps its writers by relative path.
         sys.modules["support.flow"].tf.summary.FileWriterCache.clear()
 

@@ -10,7 +10,7 @@ from support.commands import ROOT, python
 import guarded_bert
 from guarded_bert.findings.rules import RULES
 
-LAYERS = ["findings", "formats", "checks", "recovery", "harness", "pretraining", "cli"]
+LAYERS = "findings storage families records weights probes jobs logs adapters trainer cli".split()
 PACKAGE = Path(guarded_bert.__file__).parent
 MODULES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.glob("*/**/*.py"))
 
@@ -41,8 +41,8 @@ def test_a_layer_imports_only_from_those_above_it():
 
 def test_tensorflow_and_its_private_names_have_one_door():
     assert [m for m in MODULES if any(name.startswith("tensorflow") for name in imports(m))] == [
-        "formats/files.py",
-        "harness/compat.py",
+        "adapters/compat.py",
+        "storage/files.py",
     ]
     own = ("_asdict", "_replace", "_make", "_fields", "_field_defaults")
     private = {
@@ -55,7 +55,7 @@ def test_tensorflow_and_its_private_names_have_one_door():
         and node.attr not in own
         if getattr(node.value, "id", None) != "self"
     }
-    assert private == {"harness/compat.py"}
+    assert private == {"adapters/compat.py"}
 
 
 def test_importing_pulls_in_no_framework_and_defines_no_flag():
@@ -65,7 +65,7 @@ def test_importing_pulls_in_no_framework_and_defines_no_flag():
         import guarded_bert.cli.check, guarded_bert.cli.pretrain, guarded_bert.cli.run
         from absl import flags
         heavy = {"tensorflow", "numpy", "rich"} & set(sys.modules)
-        print(list(flags.FLAGS), heavy, "guarded_bert.harness" not in str(sys.meta_path))
+        print(list(flags.FLAGS), heavy, "guarded_bert.adapters" not in str(sys.meta_path))
     """
     assert python("-c", program).out == "[] set() True\n"
 
@@ -77,5 +77,7 @@ def test_every_rule_is_raised_by_the_source_and_triggered_by_a_test(rule):
         for module in MODULES
         if "rules/" not in module
     )
-    tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").glob("test_*.py"))
+    tests = "".join(
+        path.read_text(encoding="utf-8") for path in (ROOT / "tests").rglob("test_*.py")
+    )
     assert f'"{rule}"' in source and (f'"{rule}"' in tests or f"[{rule}]" in tests)

@@ -16,14 +16,14 @@ import json
 import re
 from typing import Any, Sequence
 
-from ..checks.flags import check_leftovers
-from ..checks.job import Job
-from ..checks.job_check import check_job
-from ..checks.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
+from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
 from ..findings import ERROR, WARNING, Report
-from ..formats.compression import COMPRESSIONS
-from ..formats.limits import BeyondLimit
-from ..formats.text_files import read_json
+from ..jobs.description import Job
+from ..jobs.ignored_words import check_leftovers
+from ..jobs.whole_check import check_job
+from ..storage.compression import COMPRESSIONS
+from ..storage.limits import BeyondLimit
+from ..storage.text_files import read_json
 from . import scanning, training_flags
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, show

@@ -13,12 +13,12 @@ import shutil
 import tempfile
 from typing import Any, Callable, Sequence
 
+from ..adapters.compat import tf
+from ..adapters.data.builders import file_based_input_fn_builder
+from ..adapters.data.inputs import guard_input_fn
 from ..findings import GuardError
-from ..harness.builders import file_based_input_fn_builder
-from ..harness.compat import tf
-from ..harness.inputs import guard_input_fn
-from ..pretraining import demo_data
-from ..pretraining.demo_data import CANDIDATES, LENGTH, PREDICTIONS
+from ..trainer import demo_data
+from ..trainer.demo_data import CANDIDATES, LENGTH, PREDICTIONS
 from . import pretrain
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, complain, emit

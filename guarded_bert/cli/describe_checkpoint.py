@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Iterator
 
-from ..checks.bert_variables import LABELS, implied_sizes, is_slot
+from ..families.variables import LABELS, implied_sizes, is_slot
 from ..findings.text import byte_size, clip, fold_layers, plural, shape_text
-from ..formats.checkpoint import Checkpoint
+from ..weights.format.checkpoint import Checkpoint
 from .table import table
 
 _USUAL_HEAD_WIDTH = 64

@@ -6,15 +6,15 @@ import collections
 import itertools
 from typing import Iterator, Sequence
 
-from ..checks.layouts import LENGTH
-from ..checks.records import InputCheck
+from ..families.layouts import LENGTH
 from ..findings.text import byte_size, clip, flag, listing, plural
-from ..formats import example
-from ..formats.compression import NONE
-from ..formats.example import ABSENT, FLOAT
-from ..formats.limits import MIB
-from ..formats.sample import Row, rows, sample
-from ..formats.summary import OTHER_LENGTH, Summary
+from ..records.format import example
+from ..records.format.example import ABSENT, FLOAT
+from ..records.input_check import InputCheck
+from ..records.scan.sample import Row, rows, sample
+from ..records.scan.summary import OTHER_LENGTH, Summary
+from ..storage.compression import NONE
+from ..storage.limits import MIB
 from .table import table
 from .terminal import UsageError
 
@@ -22,7 +22,7 @@ _BINS, _BAR = 8, 40
 
 
 def describe_records(check: InputCheck) -> Iterator[str]:
-    found, reader = list(check.survey.files.values()), check.settled
+    found, reader = list(check.file_set.files.values()), check.settled
     total = Summary()
     for file in found:
         total.extend(file.known, adjacent=False)
@@ -30,7 +30,7 @@ def describe_records(check: InputCheck) -> Iterator[str]:
     yield ", ".join(
         [
             f"{plural(total.records, 'record')} in {plural(len(found), 'file')}",
-            byte_size(check.survey.size),
+            byte_size(check.file_set.size),
             *map(str, packed),
         ]
     )
@@ -109,7 +109,7 @@ def describe_record(check: InputCheck, number: int, tokens: Sequence[str]) -> It
 
 def _find(check: InputCheck, number: int) -> Row:
     left = number
-    for file in check.survey.files.values():
+    for file in check.file_set.files.values():
         if left < file.summary.records:
             later = itertools.dropwhile(lambda row: (row.record or 0) < left, rows(file))  # noqa: B023
             row = next(later, None)

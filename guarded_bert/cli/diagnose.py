@@ -12,11 +12,11 @@ import sys
 import zlib
 from typing import Any, Sequence
 
-from ..checks.diagnosis import diagnose
 from ..findings import Report
 from ..findings.text import plural, quote
-from ..formats import files
-from ..formats.log import text_chunks
+from ..logs.diagnosis import diagnose
+from ..logs.phrases import text_chunks
+from ..storage import files
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, show
 

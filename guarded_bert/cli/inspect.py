@@ -13,16 +13,16 @@ import os
 import re
 from typing import Sequence
 
-from ..checks.checkpoint_data import DataCheck
-from ..checks.checkpoint_path import open_checkpoint
-from ..checks.config import load_vocabulary
-from ..checks.input_paths import as_patterns
-from ..checks.reader import Reader
-from ..checks.records import InputCheck
 from ..findings import Policy, Report
 from ..findings.text import printable
-from ..formats import files
-from ..formats.checkpoint_folder import prefixes_in
+from ..jobs.model_config import load_vocabulary
+from ..records.expectation import Expectation
+from ..records.input_check import InputCheck
+from ..records.rules.input_paths import as_patterns
+from ..storage import files
+from ..weights.damage import DataCheck
+from ..weights.format.state_file import prefixes_in
+from ..weights.locate import open_checkpoint
 from .arguments import Arguments
 from .describe_checkpoint import describe_checkpoint
 from .describe_records import describe_record, describe_records
@@ -61,7 +61,7 @@ def _records(path: str, args: Arguments) -> tuple[list[str], Report]:
     tokens, problems = load_vocabulary(args.vocab_file, None) if args.vocab_file else ([], [])
     if problems and not tokens:
         raise UsageError(problems[0].message)
-    check = InputCheck(as_patterns(path), Reader(), Policy())
+    check = InputCheck(as_patterns(path), Expectation(), Policy())
     with progress_bar() as progress:
         check.read_all(progress)
     report = check.report()

@@ -26,7 +26,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
     if name in ("--version", "-V"):
-        from ..formats import accelerator
+        from ..storage import accelerator
 
         crc = f", {accelerator.native.CRC} CRC" if accelerator.native else ""
         emit(f"guarded-bert {__version__} ({accelerator.scanner_name()} scanner{crc})")

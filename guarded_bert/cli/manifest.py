@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ..checks.input_paths import as_patterns
 from ..findings.text import printable, quote
-from ..formats import files
-from ..recovery.manifests import write_manifest
+from ..records.rules.input_paths import as_patterns
+from ..records.write_manifest import write_manifest
+from ..storage import files
 from . import scanning
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, show

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ..checks.flags import check_leftovers
 from ..findings import GuardError, Report
 from ..findings.render import render
-from ..pretraining.task import Schedule
-from ..pretraining.trainer import Outcome, pretrain
+from ..jobs.ignored_words import check_leftovers
+from ..trainer.pretraining import Outcome, pretrain
+from ..trainer.task import Schedule
 from . import training_flags
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, log_plainly

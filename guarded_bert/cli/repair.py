@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
-from ..checks.input_paths import as_patterns
-from ..checks.layouts import CANDIDATES, DEFAULT_SIZES, LENGTH, PREDICTIONS
+from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LENGTH, PREDICTIONS
 from ..findings.text import plural, printable
-from ..formats import files
-from ..recovery.repair import Repair, Repaired
+from ..records.repair.copies import Repair, Repaired
+from ..records.rules.input_paths import as_patterns
+from ..storage import files
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, emit, show
 

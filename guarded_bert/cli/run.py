@@ -16,13 +16,13 @@ import sys
 from types import TracebackType
 from typing import Sequence
 
+from ..adapters.explain import explain_errors
+from ..adapters.job_state import as_one_job
+from ..adapters.launcher.patches import Launcher
 from ..findings import ERROR, GuardError
 from ..findings.policy import guards_disabled
 from ..findings.render import render
 from ..findings.text import clip, printable, quote
-from ..harness.explain import explain_errors
-from ..harness.launcher import Launcher
-from ..harness.ledger import as_one_job
 from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, log_plainly
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, Sequence
 
-from ..checks.records import InputCheck
+from ..records.input_check import InputCheck
 from .arguments import Arguments
 from .terminal import UsageError, progress_bar
 
@@ -19,7 +19,7 @@ def reading(args: Arguments, pipeline_args: Sequence[str]) -> Callable[[InputChe
             check.read_all(progress)
 
     def on_beam(check: InputCheck) -> None:
-        from ..recovery.beam_scan import scan_on_beam
+        from ..records.beam_scan import scan_on_beam
 
         try:
             scan_on_beam(check, [f"--runner={args.runner}", *pipeline_args])

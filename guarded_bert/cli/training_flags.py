@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..checks.input_paths import as_patterns
-from ..checks.job import Job
-from ..checks.layouts import DEFAULT_SIZES, LAYOUTS, LENGTH, PREDICTIONS
+from ..families.layouts import DEFAULT_SIZES, LAYOUTS, LENGTH, PREDICTIONS
 from ..findings import Policy
+from ..jobs.description import Job
+from ..records.rules.input_paths import as_patterns
 from .arguments import Arguments
 from .terminal import UsageError
 

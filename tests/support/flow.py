@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import guarded_bert
-from guarded_bert.checks.bert_variables import model_variables
-from guarded_bert.checks.config import BertConfig
-from guarded_bert.checks.layouts import LAYOUTS
-from guarded_bert.harness.compat import estimator_api
+from guarded_bert.adapters.compat import estimator_api
+from guarded_bert.families.config import BertConfig
+from guarded_bert.families.layouts import LAYOUTS
+from guarded_bert.families.variables import model_variables
 
 from . import data
 

@@ -1,0 +1,1 @@
+"""TensorFlow. An adapter learns facts and hands them to the checks."""

@@ -1,0 +1,1 @@
+"""Guarding tf.data pipelines."""

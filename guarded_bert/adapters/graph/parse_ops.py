@@ -1,0 +1,78 @@
+"""The parse spec, from the ops that TensorFlow's versions parse Examples with."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Iterator
+
+from ...records.expectation import Parsed
+from ...records.format.example import BYTES, FLOAT, INT64
+from .nodes import Element, Scope, constant, is_empty, origin
+
+_KINDS = {1: FLOAT, 7: BYTES, 9: INT64}  # By DataType number.
+_INT32, _INT64 = 3, 9
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+
+
+def _nodes(function: Scope) -> Iterator[tuple[Scope, Any]]:
+    """Those that run on every call. The branches of a condition are left out."""
+    for node in function.nodes.values():
+        yield function, node
+        if node.op in _CALLS:
+            yield from _nodes(function.call(node.attr["f"].func.name, function.inputs(node)))
+
+
+def specs_in(function: Scope) -> dict[int, list[Parsed]]:
+    """What a map function parses from each component of its input."""
+    specs: dict[int, list[Parsed]] = {}
+    for scope, node in _nodes(function):
+        if node.op in ("ParseSingleExample", "ParseExample", "ParseExampleV2"):
+            source, spec = origin(scope.inputs(node)[0]), spec_of(scope, node)
+            if isinstance(source, Element) and spec is not None:
+                specs.setdefault(source.component, []).extend(spec)
+    return specs
+
+
+def casts_to_int32(function: Scope) -> bool:
+    """Whether the function casts every int64 feature, as BERT's do; not just one or two."""
+    nodes = [node for _, node in _nodes(function)]
+    casts = sum(
+        n.op == "Cast" and (n.attr["SrcT"].type, n.attr["DstT"].type) == (_INT64, _INT32)
+        for n in nodes
+    )
+    parsed = sum(
+        list(n.attr["Tdense"].list.type).count(_INT64) for n in nodes if "Tdense" in n.attr
+    )
+    return 0 < parsed <= casts
+
+
+def spec_of(scope: Scope, node: Any) -> list[Parsed] | None:
+    """None if the keys are computed."""
+    inputs, attr = scope.inputs(node), node.attr
+    dense_types, ragged_types = (
+        list(attr["Tdense"].list.type),
+        list(attr["ragged_value_types"].list.type),
+    )
+    sparse_types = list(attr["sparse_types"].list.type)
+    keys: list[Any]
+    if node.op == "ParseExampleV2":
+        keys = [constant(edge) for edge in inputs[2:5]]
+    elif node.op == "ParseExample":
+        keys = [constant(edge) for edge in inputs[2 : 2 + len(sparse_types) + len(dense_types)]]
+    else:
+        keys = [
+            list(map(os.fsdecode, attr[f"{kind}_keys"].list.s))
+            for kind in ("sparse", "dense", "ragged")
+        ]
+    if any(group is None for group in keys):
+        return None
+    names = iter([name for group in keys for name in group])
+    spec = [Parsed(next(names), _KINDS[dtype], None, False) for dtype in sparse_types]
+    defaults = inputs[len(inputs) - len(dense_types) :]
+    for dtype, shape, default in zip(dense_types, attr["dense_shapes"].list.shape, defaults):
+        dims = tuple(dim.size for dim in shape.dim)
+        fixed = -1 not in dims
+        spec.append(
+            Parsed(next(names), _KINDS[dtype], dims if fixed else None, fixed and is_empty(default))
+        )
+    return spec + [Parsed(next(names), _KINDS[dtype], None, False) for dtype in ragged_types]

@@ -1,0 +1,1 @@
+"""Guarding a script that knows nothing of the guard."""

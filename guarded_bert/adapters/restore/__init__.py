@@ -1,0 +1,1 @@
+"""Guarding the calls that load weights."""

@@ -1,0 +1,1 @@
+"""Guarding sessions and Estimators."""

@@ -1,1 +1,0 @@
-"""Facts to findings: layouts, records, checkpoints, logs and a whole job."""

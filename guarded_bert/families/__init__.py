@@ -1,0 +1,1 @@
+"""Data only: what BERT and its relatives call their features, variables, keys and flags."""

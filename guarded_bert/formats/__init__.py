@@ -1,1 +1,0 @@
-"""Bytes to facts: files, TFRecord, Example, checkpoint, config and vocabulary."""

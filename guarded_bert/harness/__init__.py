@@ -1,1 +1,0 @@
-"""Attaches the checks to TensorFlow: input functions, checkpoints, sessions and scripts."""

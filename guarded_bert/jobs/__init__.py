@@ -1,0 +1,1 @@
+"""A job as a whole: its description, its first weights, its output folder and its TPU."""

@@ -1,0 +1,131 @@
+"""A training command's init_checkpoint and output_dir, against the model of its config."""
+
+from __future__ import annotations
+
+from typing import Iterator, Sequence
+
+from ..families.config import BertConfig
+from ..families.layouts import Layout
+from ..families.variables import SLOT_SUFFIXES, Variable, implied_sizes, is_slot, model_variables
+from ..findings import ERROR, WARNING, Coverage, Finding, Policy, Report, attempt, unchecked
+from ..records.rules.values import Bound
+from ..storage import files
+from ..weights.fit import Pair, check_fit
+from ..weights.format.state_file import current_prefix, step_in_name
+from ..weights.locate import open_checkpoint
+from ..weights.verdict import Assignment, Source
+from . import output_dir
+from .description import Job
+from .first_weights import Start
+
+
+class JobCheckpoints:
+    def __init__(self, job: Job, config: BertConfig | None, *, thorough: bool) -> None:
+        self._job, self._config, self._thorough = job, config, thorough
+        self._coverage = Coverage()
+        self._init, self._init_problems = (
+            open_checkpoint(job.init_checkpoint) if job.init_checkpoint else (None, [])
+        )
+
+    def bounds(self) -> dict[str, Bound]:
+        """What init_checkpoint's embedding tables allow."""
+        if self._init is None:
+            return {}
+        sizes = implied_sizes((tensor.name, tensor.shape) for tensor in self._init.tensors.values())
+        keys = ["type_vocab_size", "max_position_embeddings"]
+        keys += [] if self._job.grow_vocab else ["vocab_size"]
+        return {key: Bound(sizes[key], self._init.prefix) for key in keys if key in sizes}
+
+    def report(self, layout: Layout | None, policy: Policy) -> Report:
+        """`layout` is the records', which the command may have left out."""
+        findings = attempt("the checkpoints", lambda: self._findings(self._variables(layout)))
+        return Report.of(findings, policy, self._coverage)
+
+    def _variables(self, layout: Layout | None) -> list[Variable]:
+        """The model's weights; none where the config alone does not tell them."""
+        if self._config is None or self._config.num_hidden_groups:
+            return []
+        if layout and layout.encoder_scope != "bert":
+            if self._job.layout is None:  # Many a task's records have only ELECTRA's features.
+                layout = None
+            else:  # Its embeddings have a width that is not in the config.
+                variables = model_variables(self._config, layout)
+                return [
+                    v._replace(shape=None) if "/embeddings/" in v.name else v for v in variables
+                ]
+        return model_variables(self._config, layout)
+
+    def _saved(self, variables: Sequence[Variable]) -> list[Variable]:
+        saved = list(variables)
+        if variables and self._job.mode:
+            saved.append(Variable("global_step", (), "int64", trainable=False))
+        if self._job.do_train:
+            saved += [
+                variable._replace(name=variable.name + suffix, trainable=False)
+                for variable in variables
+                for suffix in SLOT_SUFFIXES
+                if "/pooler/" not in variable.name  # A task that never pools has no slots for it.
+            ]
+        return saved
+
+    def _findings(self, variables: Sequence[Variable]) -> Iterator[Finding]:
+        job, folder = self._job, self._job.output_dir
+        try:
+            current = current_prefix(folder) if folder else None
+        except files.NeedsTensorFlow as error:
+            yield unchecked("output_dir", files.reason(error), folder)
+            current = folder = None
+        if self._config and not variables and (self._init or current):
+            yield unchecked("the fit of the checkpoints", "ALBERT's variables are not BERT's")
+        fallback = output_dir.intact_fallback(folder) if folder and job.resume_from_intact else None
+        if fallback:
+            message = f"the newest checkpoint is damaged, so the job goes back to {fallback}"
+            yield Finding("checkpoint-corrupt", message, severity=WARNING, path=current)
+        yield from self._weights(variables, folder, fallback or current, fallback)
+        if folder:
+            size = sum(v.size for v in self._saved(variables)) * 4 if job.do_train else 0
+            yield from output_dir.check_writable(folder, size)
+        if folder and job.do_train and not fallback:
+            yield from output_dir.check_steps_left(folder, job.num_train_steps)
+
+    def _weights(
+        self,
+        variables: Sequence[Variable],
+        folder: str | None,
+        resumed: str | None,
+        fallback: str | None,
+    ) -> list[Finding]:
+        sources, problems = self._sources(variables)
+        start = Start(
+            variables,
+            sources,
+            # Without a usable init_checkpoint, untrained weights would only be a consequence.
+            mode=None if self._init_problems and not resumed else self._job.mode,
+            output_dir=folder,
+            restore=fallback,
+            saved=self._saved(variables) if variables or self._job.mode else None,
+            thorough=self._thorough,
+        )
+        found = start.findings()
+        self._coverage = start.coverage
+        if resumed and self._init and any(finding.severity == ERROR for finding in found):
+            return found
+        if resumed and step_in_name(resumed) != 0:
+            return [
+                *(p.softened("this run resumes, and does not read it") for p in problems),
+                *found,
+            ]
+        if self._init and problems:  # Another model also has other layers; that is no second cause.
+            found = [f for f in found if not f.rule.startswith(("weights-", "untrained-"))]
+        return [*problems, *found]
+
+    def _sources(self, variables: Sequence[Variable]) -> tuple[list[Source], list[Finding]]:
+        init, job = self._init, self._job
+        if init is None:
+            return [], self._init_problems
+        if not variables:
+            names = [name for name in init.tensors if not is_slot(name) and name != "global_step"]
+            return [Source(init.prefix, init, {name: name for name in names})], []
+        pairs = [Pair(v, init.tensors[v.name]) for v in variables if v.name in init.tensors]
+        plan = Assignment.of(pairs, fresh_head=job.fresh_head, grow_vocab=job.grow_vocab)
+        return [Source(init.prefix, init, plan.loads)], check_fit(init.prefix, plan.whole)

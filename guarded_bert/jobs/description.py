@@ -1,0 +1,39 @@
+"""A training command, as the checks see it."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, NamedTuple, Sequence
+
+from ..families.layouts import Layout
+
+TRAIN, EVALUATE, PREDICT = "train", "evaluate", "predict"
+
+
+class Job(NamedTuple):
+    """Whatever it leaves out is not checked."""
+
+    patterns: Sequence[str] | None = None
+    layout: Layout | None = None
+    sizes: Mapping[str, int] = {}
+    compression: str | None = None
+    manifest: str | None = None
+    bert_config: object = None
+    vocab_file: str | None = None
+    init_checkpoint: str | None = None
+    output_dir: str | None = None
+    do_train: bool = False
+    do_eval: bool = False
+    train_batch_size: int = 32
+    eval_batch_size: int = 8
+    num_train_steps: int = 100_000
+    use_tpu: bool = False
+    tpu_address: str | None = None
+    num_tpu_cores: int = 8
+    fresh_head: bool = False
+    grow_vocab: bool = False
+    resume_from_intact: bool = False
+    flags: Mapping[str, Any] | None = None  # For help in the spelling of the user's own command.
+
+    @property
+    def mode(self) -> str | None:
+        return TRAIN if self.do_train else EVALUATE if self.do_eval else None

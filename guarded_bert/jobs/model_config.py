@@ -1,0 +1,148 @@
+"""The model's config and vocabulary."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from typing import Any, Iterator, Mapping, Sequence
+
+from ..families.config import SPECIAL_TOKENS, TABLE_KEYS, BertConfig
+from ..findings import Finding, unchecked
+from ..findings.text import clip, listing, nearest
+from ..records.rules.input_paths import unexpanded
+from ..records.rules.values import Bound
+from ..storage import files
+from ..storage.limits import BeyondLimit
+from ..storage.text_files import read_json, read_vocabulary
+
+_MOST_LAYERS = 10_000
+
+
+def config_bounds(config: BertConfig, source: str) -> dict[str, Bound]:
+    return {key: Bound(getattr(config, key), source) for key in TABLE_KEYS}
+
+
+def load_config(given: object) -> tuple[BertConfig | None, list[Finding]]:
+    """From a path, a dict, or an object with the keys as attributes. None gives no config."""
+    if given is None or isinstance(given, BertConfig):
+        return given, []
+    path = os.fsdecode(given) if isinstance(given, (str, bytes, os.PathLike)) else None
+    if path is None:
+        values = given if isinstance(given, Mapping) else vars(given)
+    else:
+        try:
+            values = read_json(path)
+        except files.NeedsTensorFlow as error:
+            return None, [unchecked("the config", files.reason(error), path)]
+        except json.JSONDecodeError as error:
+            problem = f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
+            return None, [
+                invalid_config(path, problem, "correct that line, or pass bert_config.json")
+            ]
+        except (OSError, ValueError, BeyondLimit) as error:
+            problem = f"it cannot be read: {files.reason(error)}"
+            finding = invalid_config(path, problem, "pass the path of the model's bert_config.json")
+            return None, [finding.noting(unexpanded(path) or "")]
+    if not isinstance(values, Mapping):
+        return None, [invalid_config(path, "it is not a JSON object", "pass bert_config.json")]
+    known = {key: values[key] for key in BertConfig._fields if key in values}
+    problems = list(_key_problems(values))
+    if not problems:
+        known["hidden_act"] = known.get("hidden_act", "gelu") or "linear"
+        config = BertConfig(**known)
+        if config.hidden_size % config.num_attention_heads == 0:
+            return config, []
+        heads, width = config.num_attention_heads, config.hidden_size
+        problem = f"num_attention_heads ({heads}) does not divide hidden_size ({width})"
+        problems = [("num_attention_heads", problem)]
+    finding = invalid_config(path, problems[0][1], "correct the config", problems[0][0])
+    return None, [finding.noting(*(f"also, {problem}" for _, problem in problems[1:4]))]
+
+
+def config_name(given: object) -> str:
+    """What a finding calls the config: its path, if it came from one."""
+    return os.fspath(given) if isinstance(given, (str, os.PathLike)) else "the config"
+
+
+def invalid_config(path: str | None, problem: str, help: str, key: str | None = None) -> Finding:
+    message = f"the model config is invalid: {problem}"
+    return Finding("invalid-config", message, path=path, name=key, help=help)
+
+
+def _key_problems(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    extra = [str(key) for key in values if key not in BertConfig._fields]
+    for key in BertConfig._fields[:-1]:
+        if key not in values:
+            typo = nearest(key, extra, 0.88) if extra else None
+            if typo:
+                yield key, f"{key} is missing, and {clip(typo)!r} is probably a misspelling of it"
+            elif key not in BertConfig._field_defaults:
+                yield key, f"{key} is missing"
+        elif _should_be(key, values[key]):
+            yield key, f"{key} is {clip(repr(values[key]), 40)}, not {_should_be(key, values[key])}"
+
+
+def _should_be(key: str, value: Any) -> str | None:
+    if key == "hidden_act":
+        return None if value is None or isinstance(value, str) or callable(value) else "a name"
+    number = not isinstance(value, (bool, str)) and hasattr(value, "__float__")
+    if key.endswith("_prob"):
+        return None if number and 0 <= value < 1 else "a number from 0 up to 1"
+    if key == "initializer_range":
+        return None if number and 0 <= value < math.inf else "a number of 0 or more"
+    if not (number and hasattr(value, "__index__") and value > 0):
+        return "a whole number above 0"
+    too_deep = key == "num_hidden_layers" and value > _MOST_LAYERS
+    return f"{_MOST_LAYERS:,} or fewer" if too_deep else None
+
+
+def check_length(length: int | None, bounds: Mapping[str, Bound]) -> list[Finding]:
+    positions = bounds.get("max_position_embeddings")
+    if length is None or positions is None or length <= positions.value:
+        return []
+    finding = Finding(
+        "sequence-too-long",
+        f"max_seq_length is {length}, but max_position_embeddings is {positions.value}",
+        expected=positions.value,
+        found=length,
+        notes=(f"max_position_embeddings comes from {positions.source}",),
+        help=f"use records of at most {positions.value} tokens, or train a model with more "
+        "positions",
+    )
+    return [finding]
+
+
+def load_vocabulary(path: str, config: BertConfig | None) -> tuple[list[str], list[Finding]]:
+    try:
+        tokens = read_vocabulary(path)
+    except files.NeedsTensorFlow as error:
+        return [], [unchecked("the vocabulary", files.reason(error), path)]
+    except (OSError, BeyondLimit) as error:
+        message = f"the vocabulary cannot be read: {files.reason(error)}"
+        notes, help = (unexpanded(path) or "",), "pass the path of the model's vocab.txt"
+        return [], [Finding("vocab-mismatch", message, path=path, notes=notes, help=help)]
+    return tokens, list(_vocabulary_problems(path, tokens, config))
+
+
+def _vocabulary_problems(
+    path: str, tokens: Sequence[str], config: BertConfig | None
+) -> Iterator[Finding]:
+    help = "use the vocabulary and the config of one and the same model"
+    names = {token.split("\t")[0] for token in tokens}  # SentencePiece adds a score to each line.
+    names |= {"[UNK]"} if "<unk>" in names else set()  # As ALBERT spells it.
+    absent = [token for token in SPECIAL_TOKENS if token not in names]
+    lack = f"the vocabulary lacks {listing(absent)}" if absent else ""
+    if config and len(tokens) > config.vocab_size:
+        yield Finding(
+            "vocab-mismatch",
+            f"the vocabulary has {len(tokens)} tokens, but vocab_size is {config.vocab_size}",
+            path=path,
+            name="vocab_size",
+            expected=config.vocab_size,
+            found=len(tokens),
+            notes=(lack,),
+            help=f"{help}; to train a new one, set vocab_size to {len(tokens)}",
+        )
+    elif absent:
+        yield Finding("vocab-mismatch", lack, path=path, count=len(absent), help=help)

@@ -1,0 +1,96 @@
+"""output_dir as a place: whether it can take a checkpoint, and which ones it holds."""
+
+from __future__ import annotations
+
+import os
+from typing import Iterator
+
+from ..findings import ERROR, Finding
+from ..findings.text import byte_size, flag, quote
+from ..records.repair.suggestion import unused_path
+from ..records.rules.input_paths import unexpanded
+from ..storage import files
+from ..weights.damage import DataCheck
+from ..weights.format.checkpoint import Checkpoint
+from ..weights.format.state_file import current_prefix, prefixes_in
+from ..weights.locate import open_checkpoint
+
+
+def another_folder(folder: str) -> str:
+    return flag("output_dir", unused_path(folder.rstrip("/") or "output"))
+
+
+def check_writable(folder: str, checkpoint_bytes: int) -> Iterator[Finding]:
+    """Leaves no trace. Remote folders are not probed."""
+    import shutil
+    import tempfile
+
+    local = files.on_this_machine(folder)
+    if local is None:
+        return
+    existing = os.path.abspath(local)
+    while not os.path.lexists(existing):
+        existing = os.path.dirname(existing)
+    try:
+        # Only a real write tells: os.access says yes to root, and to a full quota.
+        with tempfile.TemporaryFile(dir=existing) as probe:
+            probe.write(b"probe")
+        space = shutil.disk_usage(existing)
+    except OSError as error:
+        yield Finding(
+            "output-not-writable",
+            f"output_dir cannot be written: {files.reason(error)}",
+            path=folder,
+            notes=(f"nothing can be created in {quote(existing)}", unexpanded(folder) or ""),
+            help="pass an output_dir that you can write to",
+        )
+        return
+    if space.total and space.free < checkpoint_bytes:  # Some mounts report no sizes at all.
+        yield Finding(
+            "output-not-writable",
+            f"one checkpoint needs {byte_size(checkpoint_bytes)}, "
+            f"but output_dir has {byte_size(space.free)} free",
+            path=folder,
+            expected=checkpoint_bytes,
+            found=space.free,
+            notes=("a job keeps five checkpoints by default, and a sixth while it saves",),
+            help="free some space, or pass an output_dir on a larger disk",
+        )
+
+
+def check_steps_left(folder: str, last_step: int) -> Iterator[Finding]:
+    checkpoint = open_checkpoint(folder)[0] if current_prefix(folder) else None
+    step = checkpoint.step() if checkpoint else None
+    if checkpoint and step is not None and step >= last_step:
+        yield Finding(
+            "nothing-to-train",
+            f"output_dir is already at step {step}, and training ends at step {last_step}",
+            path=checkpoint.prefix,
+            expected=last_step,
+            found=step,
+            notes=("the number of steps is where to stop, not how many more to take",),
+            help=f"to train on, raise the number of steps above {step}; "
+            f"to start over, pass {another_folder(folder)}",
+        )
+
+
+def is_intact(checkpoint: Checkpoint | None) -> bool:
+    if checkpoint is None:
+        return False
+    return all(finding.severity != ERROR for finding in DataCheck(checkpoint).findings())
+
+
+def newest_intact(folder: str) -> str | None:
+    """The checkpoint with the highest step whose every tensor verifies."""
+    for prefix in prefixes_in(folder):
+        checkpoint = open_checkpoint(prefix)[0]
+        if checkpoint and checkpoint.step() is not None and is_intact(checkpoint):
+            return prefix
+    return None
+
+
+def intact_fallback(folder: str) -> str | None:
+    """What to resume from instead, if the folder's current checkpoint is damaged."""
+    if current_prefix(folder) is None or is_intact(open_checkpoint(folder)[0]):
+        return None
+    return newest_intact(folder)

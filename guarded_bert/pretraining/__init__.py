@@ -1,1 +1,0 @@
-"""BERT pretraining: the model, the optimizer and the trainer."""

@@ -1,0 +1,1 @@
+"""Record files: their format, the scan, the rules on them, and repair."""

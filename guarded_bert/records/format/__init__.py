@@ -1,0 +1,1 @@
+"""TFRecord frames and the Examples in them."""

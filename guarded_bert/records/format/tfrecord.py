@@ -1,0 +1,168 @@
+"""TFRecord framing: a uint64 length, its checksum, the payload, and its checksum."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import struct
+from typing import Any, Iterator, NamedTuple
+
+from ...storage import files, limits
+from ...storage.compression import CORRUPT, NONE, TRUNCATED, Inflater
+from ...storage.crc import masked_crc
+
+HEADER = 12
+FOOTER = 4
+OVERHEAD = HEADER + FOOTER
+OVERSIZED = "oversized"
+
+_HEADER = struct.Struct("<QI")
+# The upper half of a length is zero, and the checksum after it is not.
+_LENGTH_UPPER_HALF = re.compile(b"\0(?=\0\0\0(?!\0\0\0\0))")
+
+
+class Damage(NamedTuple):
+    """Why reading stopped at the record that starts at `offset`."""
+
+    kind: str  # TRUNCATED, CORRUPT or OVERSIZED.
+    part: str  # "header", "payload", or "stream" for the compression around the records.
+    offset: int
+    expected: int | None = None  # Bytes that the part should have, and has.
+    found: int | None = None
+
+
+class DamagedFrame(Exception):
+    def __init__(self, damage: Damage) -> None:
+        super().__init__(damage)
+        self.damage = damage
+
+
+def frame(payload: bytes) -> bytes:
+    length = struct.pack("<Q", len(payload))
+    checksums = [struct.pack("<I", masked_crc(part)) for part in (length, payload)]
+    return length + checksums[0] + payload + checksums[1]
+
+
+def declared_length(data: bytes | bytearray, at: int = 0) -> int | None:
+    """The payload length in the header at `at`, or None if that is no sound header."""
+    if len(data) - at < HEADER:
+        return None
+    length, checksum = _HEADER.unpack_from(data, at)
+    return length if masked_crc(bytes(data[at : at + 8])) == checksum else None
+
+
+class FrameReader:
+    """A window that slides over a stream of frames.
+
+    `buffer[start:end]` is read but not yet consumed, and lies at `offset` in the stream.
+    """
+
+    def __init__(self, source: Any, offset: int, block_size: int, size: int | None = None) -> None:
+        self.source = source
+        self.buffer = bytearray(block_size)
+        self.start = self.end = 0
+        self.offset = offset
+        self._size = size
+        self._exhausted = False
+
+    def advance(self, count: int) -> None:
+        self.start += count
+        self.offset += count
+
+    def next_length(self) -> int | None:
+        """Buffers the next frame whole, and gives its payload's length; None at a clean end."""
+        available = self._fill(HEADER)
+        if available < HEADER:
+            if available or self._stream_fault():
+                raise self._ended_early("header", HEADER, available)
+            return None
+        length = declared_length(self.buffer, self.start)
+        if length is None:
+            raise DamagedFrame(Damage(CORRUPT, "header", self.offset))
+        needed = length + OVERHEAD
+        if self._size is not None and self.offset + needed > self._size:
+            raise self._ended_early("payload", needed, self._size - self.offset)
+        if length > limits.RECORD_BYTES:
+            raise DamagedFrame(Damage(OVERSIZED, "payload", self.offset, found=length))
+        available = self._fill(needed)
+        if available < needed:
+            raise self._ended_early("payload", needed, available)
+        return length
+
+    def peek_payload(self, length: int) -> tuple[bytes, int]:
+        """The verified payload of the frame that `next_length` buffered, and its checksum."""
+        at = self.start + HEADER
+        payload = bytes(memoryview(self.buffer)[at : at + length])
+        (checksum,) = struct.unpack_from("<I", self.buffer, at + length)
+        if masked_crc(payload) != checksum:
+            raise DamagedFrame(Damage(CORRUPT, "payload", self.offset, length + OVERHEAD))
+        return payload, checksum
+
+    def __iter__(self) -> Iterator[tuple[int, bytes]]:
+        """Offsets and payloads, up to the end or to a DamagedFrame."""
+        for length in iter(self.next_length, None):
+            offset, (payload, _) = self.offset, self.peek_payload(length)
+            self.advance(length + OVERHEAD)
+            yield offset, payload
+
+    def seek_header(self, stop: float = float("inf")) -> bool:
+        """Moves to the next sound header before `stop`. A stream with none is consumed."""
+        while self.offset < stop:
+            available = self._fill(HEADER)
+            if available < HEADER:
+                self.advance(available)
+                return False
+            for match in _LENGTH_UPPER_HALF.finditer(self.buffer, self.start + 4, self.end):
+                at = match.start() - 4
+                if at + HEADER > self.end:
+                    break
+                if declared_length(self.buffer, at) is not None:
+                    self.advance(at - self.start)
+                    return self.offset < stop
+            self.advance(available - HEADER + 1)
+        return False
+
+    def frame_follows(self, distance: int) -> bool:
+        """Whether a sound header, or the end of the stream, lies `distance` bytes ahead."""
+        available = self._fill(distance + HEADER)
+        if available < distance + HEADER:
+            return available == distance
+        return declared_length(self.buffer, self.start + distance) is not None
+
+    def _fill(self, wanted: int) -> int:
+        if self.end - self.start < wanted and not self._exhausted:
+            kept = self.buffer[self.start : self.end]
+            if wanted > len(self.buffer):
+                self.buffer = bytearray(wanted)
+            self.buffer[: len(kept)] = kept
+            self.start, self.end = 0, len(kept)
+            while self.end < wanted and not self._exhausted:
+                count = self.source.readinto(memoryview(self.buffer)[self.end :])
+                self.end += count
+                self._exhausted = count == 0
+        return self.end - self.start
+
+    def _stream_fault(self) -> str | None:
+        return self.source.fault if isinstance(self.source, Inflater) else None
+
+    def _ended_early(self, part: str, expected: int, found: int) -> DamagedFrame:
+        fault = self._stream_fault()
+        if fault:
+            return DamagedFrame(Damage(fault, "stream", self.offset))
+        return DamagedFrame(Damage(TRUNCATED, part, self.offset, expected, found))
+
+
+@contextlib.contextmanager
+def open_frames(
+    path: str, compression: str, size: int, offset: int = 0, block_size: int | None = None
+) -> Iterator[FrameReader]:
+    """Opens a file of `size` bytes at `offset`, which must be 0 if it is compressed."""
+    block_size = block_size or files.block_size(path)
+    with files.open_binary(path) as file:
+        if compression != NONE:
+            inflater = Inflater(file, compression, block_size)
+            yield FrameReader(inflater, 0, min(block_size, limits.INFLATE_BYTES))
+            return
+        if offset:
+            file.seek(offset)
+        yield FrameReader(file, offset, max(min(block_size, size - offset), HEADER), size)

@@ -1,0 +1,1 @@
+"""What a healthy data set held, and whether it still does."""

@@ -1,0 +1,1 @@
+"""Salvaging and re-padding records into new files."""

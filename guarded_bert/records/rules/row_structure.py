@@ -1,0 +1,105 @@
+"""The structure of rows, judged on a sample: the split, the padding, the share of [UNK]."""
+
+from __future__ import annotations
+
+from itertools import compress
+from typing import Iterator, Sequence
+
+from ...families.layouts import CANDIDATES, LENGTH
+from ...findings import Finding
+from ..expectation import Expectation
+from ..format.example import FLOAT
+from ..recognition import row_length
+from ..scan.sample import Row
+
+_BERT_UNKNOWN, _BERT_CLASS = 100, 101  # The same in all of Google's vocabularies.
+_FEWEST_TOKENS = 50
+
+
+def check_rows(
+    rows: Sequence[Row], reader: Expectation, unknown_id: int | None
+) -> Iterator[Finding]:
+    mask = next((want for want in reader.wanted or () if want.name == "input_mask"), None)
+    if mask is None or mask.length is None or LENGTH not in mask.slot.dims:
+        return
+    rows = [row for row in rows if len(row.values("input_mask")) == mask.length]
+    width = row_length(rows, mask.length) if CANDIDATES in mask.slot.dims else None
+    if width and width != reader.sizes[LENGTH]:
+        yield _wrong_split(rows[0], reader, {CANDIDATES: mask.length // width, LENGTH: width})
+    else:
+        yield from _malformed(rows, reader.sizes[LENGTH])
+    yield from _mostly_unknown(rows, unknown_id)
+
+
+def _wrong_split(row: Row, reader: Expectation, split: dict[str, int]) -> Finding:
+    given = [reader.sizes[name] for name in split]
+    return Finding(
+        "row-layout",
+        f"records hold {split[CANDIDATES]} candidates of {split[LENGTH]} tokens, "
+        f"but are read as {given[0]} of {given[1]}",
+        path=row.path,
+        name="input_mask",
+        expected=given,
+        found=list(split.values()),
+        notes=(
+            f"both make {given[0] * given[1]} values, so TensorFlow would cut the rows wrongly "
+            "and train on",
+            f"a new sequence begins every {split[LENGTH]} values",
+        ),
+        help=reader.advice(split),
+    )
+
+
+def _malformed(rows: Sequence[Row], width: int) -> Iterator[Finding]:
+    flaws = [(row, _flaw(row, width)) for row in rows]
+    bad = [(row, flaw) for row, flaw in flaws if flaw]
+    if bad:
+        row, (name, message) = bad[0]
+        yield Finding(
+            "malformed-sequence",
+            message,
+            path=row.path,
+            record=row.record,
+            offset=row.offset,
+            name=name,
+            count=len({row.path for row, _ in bad}),
+            notes=(f"that is so in {len(bad):,} of the {len(rows):,} records that were decoded",),
+            help="check how the writer pads and masks",
+        )
+
+
+def _flaw(row: Row, width: int) -> tuple[str, str] | None:
+    mask = row.values("input_mask")
+    for start in range(0, len(mask), width):
+        part = mask[start : start + width]
+        ones = part.count(1)
+        if part[:ones].count(1) != ones or part.count(0) != width - ones:
+            return "input_mask", "input_mask is not ones and then zeros"
+    weights = row.values("masked_lm_weights", FLOAT)
+    for position, weight in zip(row.values("masked_lm_positions"), weights):
+        if weight and 0 <= position < len(mask) and not mask[position]:
+            return "masked_lm_positions", f"a prediction points into the padding, at {position}"
+    return None
+
+
+def _mostly_unknown(rows: Sequence[Row], unknown_id: int | None) -> Iterator[Finding]:
+    rows = rows[:: len(rows) // 128 + 1]
+    unpadded = (compress(row.values("input_ids"), row.values("input_mask")) for row in rows)
+    sequences = [ids for ids in map(list, unpadded) if ids]
+    if unknown_id is None and all(ids[0] == _BERT_CLASS for ids in sequences):
+        unknown_id = _BERT_UNKNOWN
+    tokens = sum(map(len, sequences))
+    if unknown_id is None or tokens < _FEWEST_TOKENS:
+        return
+    share = sum(ids.count(unknown_id) for ids in sequences) / tokens
+    if share >= 0.5:
+        yield Finding(
+            "mostly-unknown-tokens",
+            f"{share:.0%} of the tokens are [UNK]",
+            path=rows[0].path,
+            name="input_ids",
+            found=round(share, 3),
+            count=len({row.path for row in rows}),
+            notes=(f"id {unknown_id} was counted among {tokens:,} sampled tokens",),
+            help="write the data again with the model's own vocab_file and do_lower_case",
+        )

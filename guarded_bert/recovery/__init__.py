@@ -1,1 +1,0 @@
-"""Getting a job going again: repair, manifests, and scans beyond one machine."""

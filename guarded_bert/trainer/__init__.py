@@ -1,0 +1,1 @@
+"""BERT pretraining: the model, the optimizer and the loops."""

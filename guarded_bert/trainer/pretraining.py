@@ -1,0 +1,97 @@
+"""A pretraining job from start to end: check everything, then train, then evaluate."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from typing import Any, NamedTuple
+
+from ..adapters import compat
+from ..adapters.explain import explain_errors
+from ..adapters.job_state import Ledger, as_one_job
+from ..findings import Finding, Policy, Report
+from ..findings.log import say
+from ..findings.policy import guards_disabled
+from ..jobs.description import Job
+from ..jobs.model_config import load_config
+from ..jobs.output_dir import intact_fallback
+from ..jobs.rewind import point_state_at
+from ..jobs.whole_check import check_job
+from ..logs.diagnosis import GET_ESTIMATOR
+from ..records.rules import input_paths
+from ..storage import files
+from .task import Schedule, Task
+
+
+class Outcome(NamedTuple):
+    first_loss: float | None
+    results: dict[str, Any]
+
+
+def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> Outcome:
+    """Raises GuardError with all findings at once. `earlier` has those on the command line."""
+    quieten_tensorflow()
+    with as_one_job():
+        report = earlier if guards_disabled() else earlier + check_job(job, policy)
+        report.raise_for_errors()  # Unlike the adapters' errors, this imports no TensorFlow.
+        Ledger().announce(report)
+        config, problems = load_config(job.bert_config)
+        Report.of(problems).raise_for_errors()  # No policy can make a model from a bad config.
+        assert config is not None and job.output_dir is not None
+        require_tensorflow(job.use_tpu)
+        paths, _ = input_paths.expand(job.patterns or ())
+        with explain_errors(policy=policy):
+            return _run(Task(job, schedule, policy, config, paths, job.output_dir))
+
+
+def quieten_tensorflow() -> None:
+    """Setting TF_CPP_MIN_LOG_LEVEL yourself brings all of TensorFlow's own log back."""
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    warnings.simplefilter("ignore", FutureWarning)
+    for name in ("tensorflow", "absl"):
+        # Not a level, which TensorFlow and absl set anew. Errors reach the user as exceptions.
+        logging.getLogger(name).addFilter(lambda record: record.levelno > logging.ERROR)
+
+
+def require_tensorflow(use_tpu: bool) -> None:
+    try:
+        version = compat.tf.VERSION
+    except ImportError as error:
+        message = f"training needs TensorFlow, which cannot be imported: {error}"
+        help = "install it; from a clone of guarded_bert, `pip install '.[tf]'` picks a version"
+        Report.of([Finding("tensorflow-version", message, help=help)]).raise_for_errors()
+    if use_tpu and compat.estimator_api() is None:
+        message = f"--use_tpu needs TPUEstimator, which TensorFlow {version} does not have"
+        finding = Finding("tensorflow-version", message, found=version, help=GET_ESTIMATOR)
+        Report.of([finding]).raise_for_errors()
+
+
+def _run(task: Task) -> Outcome:
+    from . import estimator_loop, session_loop
+    from .progress import ProgressHook
+
+    job = task.job
+    loop: Any = estimator_loop if compat.estimator_api() else session_loop
+    say(f"TensorFlow {compat.tf.VERSION} on {'TPU' if job.use_tpu else _local_device()}")
+    files.make_folder(task.output_dir)
+    fallback = intact_fallback(task.output_dir) if job.resume_from_intact else None
+    progress = ProgressHook(job.num_train_steps, job.train_batch_size)
+    if job.do_train:
+        if fallback:
+            say(f"the old state file is kept as {point_state_at(fallback)}")
+        loop.train(task, [progress])
+    results = {}
+    if job.do_eval:
+        results = loop.evaluate(task, None if job.do_train else fallback)
+        text = "".join(f"{key} = {results[key]!s}\n" for key in sorted(results))
+        path = os.path.join(task.output_dir, "eval_results.txt")
+        with files.write_atomically(path, replace=True) as file:
+            file.write(text.encode())
+    return Outcome(progress.first_loss, results)
+
+
+def _local_device() -> str:
+    return "GPU" if compat.tf.config.experimental.list_physical_devices("GPU") else "CPU"

@@ -1,0 +1,1 @@
+"""Checkpoints: where they are, their damage, their fit, and the verdict on a load."""
