@@ -9,9 +9,12 @@ python=${PYTHON:-python3}
 version=$(python_version "$python")
 make_environment "py$version" "$python"
 build_wheel
-oracle=()
-if [ "$version" = 3.7 ]; then oracle=(bert-tensorflow==1.0.4); fi
-install_wheel tf pytest pytest-xdist ${oracle[@]+"${oracle[@]}"}
+case $version in
+  3.7) others=(bert-tensorflow==1.0.4) ;;
+  3.9 | 3.10 | 3.11) others=(huggingface_hub) ;;
+  *) others=(huggingface_hub tf_keras) ;;
+esac
+install_wheel tf,convert pytest pytest-xdist "${others[@]}"
 
 cd "$venv"
 "$venv/bin/guarded-bert" --version

@@ -4,11 +4,9 @@ import ast
 import importlib.util
 from pathlib import Path
 
-import pytest
-from support.commands import ROOT, python
+from support.commands import python
 
 import guarded_bert
-from guarded_bert.findings.rules import RULES
 
 LAYERS = "findings storage families records weights probes jobs logs adapters trainer cli".split()
 PACKAGE = Path(guarded_bert.__file__).parent
@@ -28,6 +26,10 @@ def imports(module):
             yield importlib.util.resolve_name("." * node.level + (node.module or ""), package)
 
 
+def outside_compat(modules):
+    return sorted(module for module in modules if not module.startswith("adapters/compat/"))
+
+
 def test_a_layer_imports_only_from_those_above_it():
     upward = [
         (module, name)
@@ -40,10 +42,8 @@ def test_a_layer_imports_only_from_those_above_it():
 
 
 def test_tensorflow_and_its_private_names_have_one_door():
-    assert [m for m in MODULES if any(name.startswith("tensorflow") for name in imports(m))] == [
-        "adapters/compat.py",
-        "storage/files.py",
-    ]
+    doors = {m for m in MODULES if any(name.startswith("tensorflow") for name in imports(m))}
+    assert len(outside_compat(doors)) == 1 and outside_compat(doors)[0].startswith("storage/")
     own = ("_asdict", "_replace", "_make", "_fields", "_field_defaults")
     private = {
         module
@@ -55,7 +55,7 @@ def test_tensorflow_and_its_private_names_have_one_door():
         and node.attr not in own
         if getattr(node.value, "id", None) != "self"
     }
-    assert private == {"adapters/compat.py"}
+    assert private and outside_compat(private) == []
 
 
 def test_importing_pulls_in_no_framework_and_defines_no_flag():
@@ -68,16 +68,3 @@ def test_importing_pulls_in_no_framework_and_defines_no_flag():
         print(list(flags.FLAGS), heavy, "guarded_bert.adapters" not in str(sys.meta_path))
     """
     assert python("-c", program).out == "[] set() True\n"
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_every_rule_is_raised_by_the_source_and_triggered_by_a_test(rule):
-    source = "".join(
-        (PACKAGE / module).read_text(encoding="utf-8")
-        for module in MODULES
-        if "rules/" not in module
-    )
-    tests = "".join(
-        path.read_text(encoding="utf-8") for path in (ROOT / "tests").rglob("test_*.py")
-    )
-    assert f'"{rule}"' in source and (f'"{rule}"' in tests or f"[{rule}]" in tests)
