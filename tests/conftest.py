@@ -1,12 +1,14 @@
 import logging
 import os
 import sys
+import traceback
 
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 from guarded_bert.adapters import job_state
+from guarded_bert.findings import net
 from guarded_bert.findings.log import logger
 from guarded_bert.storage import accelerator
 
@@ -22,6 +24,20 @@ def isolated(tmp_path, monkeypatch):
     job_state.recent.clear()
     if "support.flow" in sys.modules:  # TensorFlow keeps its writers by relative path.
         sys.modules["support.flow"].tf.summary.FileWriterCache.clear()
+
+
+@pytest.fixture(autouse=True)
+def guard_faults(monkeypatch):
+    """Fails any test in which the guard caught an exception of its own. Clear it to expect one."""
+    caught, guard_fault = [], net.guard_fault
+
+    def recording(what, error):
+        caught.append("".join(traceback.format_exception(type(error), error, error.__traceback__)))
+        return guard_fault(what, error)
+
+    monkeypatch.setattr(net, "guard_fault", recording)
+    yield caught
+    assert not caught, caught[0]
 
 
 @pytest.fixture

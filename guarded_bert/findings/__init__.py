@@ -1,6 +1,8 @@
 """What the checks say, and how it is worded, weighed and raised."""
 
-from .finding import ERROR, NOTE, WARNING, Finding, attempt, guard_fault, unchecked
+from .advice import Flags
+from .finding import ERROR, NOTE, WARNING, Finding, unchecked
+from .net import attempt, guard_fault
 from .policy import Policy
 from .report import Coverage, GuardError, Report
 
@@ -10,6 +12,7 @@ __all__ = [
     "WARNING",
     "Coverage",
     "Finding",
+    "Flags",
     "GuardError",
     "Policy",
     "Report",

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Callable, Iterable
+from typing import Any
 
 from .rules import RULES
-from .text import clip
 
 ERROR = "error"
 WARNING = "warning"
@@ -34,6 +33,8 @@ class Finding:
     count: int = 1
     notes: tuple[str, ...] = ()
     help: str | None = None
+    # A report leaves this finding out while it holds an error of one of these rules.
+    follows_from: tuple[str, ...] = dataclasses.field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "severity", self.severity or RULES[self.rule].severity)
@@ -49,26 +50,17 @@ class Finding:
             return self
         return dataclasses.replace(self.noting(reason), severity=WARNING)
 
+    def following(self, *rules: str) -> Finding:
+        """A copy that is only a consequence where one of these rules has an error."""
+        return dataclasses.replace(self, follows_from=self.follows_from + rules)
+
     def to_dict(self) -> dict[str, Any]:
         """The finding as it appears in JSON output."""
         fields = {"rule": self.rule, "severity": self.severity, **vars(self)}
+        del fields["follows_from"]
         return {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
 
 
 def unchecked(what: str, why: str, path: str | None = None, help: str | None = None) -> Finding:
     """The warning for something that the guard cannot see into."""
     return Finding("unchecked", f"{what} went unchecked: {why}", path=path, help=help)
-
-
-def guard_fault(what: str, error: Exception) -> Finding:
-    """The warning for a fault in the guard itself."""
-    why = f"the guard failed with {type(error).__name__}: {clip(str(error), 200)}"
-    return unchecked(what, why, help="the job is not affected; please report this to guarded_bert")
-
-
-def attempt(what: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
-    """Runs a check so that a fault in it cannot end a healthy job, or pass as a clean result."""
-    try:
-        return list(check())
-    except Exception as error:
-        return [guard_fault(what, error)]

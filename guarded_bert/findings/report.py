@@ -114,6 +114,8 @@ def _ordered(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     for finding in findings:
         if finding not in distinct:
             distinct.append(finding)
+    causes = {finding.rule for finding in distinct if finding.severity == ERROR}
+    distinct = [finding for finding in distinct if causes.isdisjoint(finding.follows_from)]
     return tuple(sorted(distinct, key=lambda finding: SEVERITIES.index(finding.severity)))
 
 

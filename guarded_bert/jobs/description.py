@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any, Mapping, NamedTuple, Sequence
 
 from ..families.layouts import Layout
-
-TRAIN, EVALUATE, PREDICT = "train", "evaluate", "predict"
+from ..records.expectation import EVALUATE, TRAIN
 
 
 class Job(NamedTuple):

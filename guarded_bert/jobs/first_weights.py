@@ -9,6 +9,7 @@ from typing import Collection, Iterator, Sequence
 from ..families.variables import Variable, encoder_part, is_slot
 from ..findings import ERROR, NOTE, WARNING, Coverage, Finding, unchecked
 from ..findings.text import flag, fold_names, listing, plural, quote
+from ..records.expectation import EVALUATE, PREDICT, TRAIN
 from ..storage import files
 from ..weights import verdict
 from ..weights.damage import DataCheck
@@ -18,7 +19,6 @@ from ..weights.format.state_file import current_prefix, prefixes_in, state_path,
 from ..weights.format.tensor_bytes import is_all_zeros
 from ..weights.locate import open_checkpoint
 from ..weights.verdict import Source
-from .description import EVALUATE, PREDICT, TRAIN
 from .output_dir import another_folder, newest_intact
 
 

@@ -8,11 +8,11 @@ from typing import Callable, Iterator, Mapping
 from ..families.config import ACTIVATIONS, BertConfig
 from ..families.layouts import LAYOUTS, LENGTH
 from ..findings import Finding, Policy, Report, attempt
-from ..records.expectation import Expectation
+from ..records.expectation import EVALUATE, Expectation
 from ..records.input_check import InputCheck
 from ..records.rules.values import Bound
 from . import tpu
-from .description import EVALUATE, Job
+from .description import Job
 from .model_config import (
     check_length,
     config_bounds,
@@ -66,7 +66,7 @@ def _check_records(
     reader = Expectation(
         job.layout,
         job.sizes,
-        training=job.do_train,
+        mode=job.mode,
         compression=job.compression,
         least_records=job.eval_batch_size if drops else 1,
         flags=job.flags,

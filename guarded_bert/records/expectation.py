@@ -24,6 +24,8 @@ from ..families.layouts import (
 )
 from ..findings.text import flag, listing, quote
 
+TRAIN, EVALUATE, PREDICT = "train", "evaluate", "predict"
+
 _FLAG_WORDS = {LENGTH: "seq|len", PREDICTIONS: "pred", CANDIDATES: "cand"}
 
 
@@ -53,7 +55,8 @@ class Expectation:
     layout: Layout | None = None
     sizes: Mapping[str, int] = dataclasses.field(default_factory=dict)
     wanted: tuple[Wanted, ...] | None = None  # None: what the layout has.
-    training: bool = False
+    mode: str | None = None  # TRAIN, EVALUATE or PREDICT, if that is known.
+    shuffle_buffer: int | None = None  # How many records the reader mixes; 1 if it mixes none.
     inferred: tuple[str, ...] = ()  # The sizes that came from the records.
     compression: str | None = None  # None: it goes by content.
     least_records: int = 1  # With fewer, no batch comes out.
@@ -65,7 +68,7 @@ class Expectation:
 
     def with_sizes(self, layout: Layout, sizes: Mapping[str, int]) -> Expectation:
         """This reader, wanting the layout's features at these sizes."""
-        needed = (ALWAYS, IN_TRAINING) if self.training else (ALWAYS,)
+        needed = (ALWAYS, IN_TRAINING) if self.mode == TRAIN else (ALWAYS,)
         wanted = tuple(
             Wanted(slot, _length(slot.dims, sizes), slot.read in needed)
             for slot in layout.slots

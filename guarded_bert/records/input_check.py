@@ -14,10 +14,9 @@ from ..storage.limits import MIB
 from .expectation import Expectation
 from .manifest.matching import Manifest
 from .recognition import settle
-from .rules import damage_budget, features, input_paths, integrity
-from .rules.lengths import check_lengths
-from .rules.row_structure import check_rows
-from .rules.values import Bound, check_values
+from .rules import damage_budget, input_paths, integrity
+from .rules.contents import check_contents, check_shapes
+from .rules.values import Bound
 from .scan.file_set import FileSet
 from .scan.record_file import RecordFile
 from .scan.sample import Row, sample
@@ -166,7 +165,7 @@ class InputCheck:
             path: file.known for path, file in self.file_set.files.items() if file.known.examples
         }
         reader = settle(self.reader, list(heads.values()), ())
-        findings = [*features.check_presence(heads, reader)[0], *check_lengths(heads, reader, ())]
+        findings = check_shapes(heads, reader)
         return any(
             finding.severity == ERROR and finding.count == len(heads)
             for finding in self.policy.apply(findings)
@@ -204,27 +203,7 @@ class InputCheck:
         if not self.reader.parses:
             return
         reader = self.settled = settle(self.reader, list(summaries.values()), rows)
-        if reader.wanted is None:
-            yield from features.check_agreement(summaries)
-            if reader.sizes and summaries:
-                what = " and ".join(reader.sizes)
-                yield unchecked(what, "the records are of no known layout", next(iter(summaries)))
-            return
-        missing, foreign = features.check_presence(summaries, reader)
-        yield from missing
-        summaries = {path: summary for path, summary in summaries.items() if path not in foreign}
-        rows = [row for row in rows if row.path in summaries]
-        yield from features.check_types(summaries, reader)
-        longest = self.bounds.get("max_position_embeddings")
-        misshapen = [
-            *check_lengths(summaries, reader, rows, longest and longest.value),
-            *check_rows(rows, reader, self._unknown_id),
-        ]
-        yield from misshapen
-        if any(finding.severity == ERROR for finding in misshapen):
-            # Positions and labels beyond a wrong size are only its consequence.
-            reader = dataclasses.replace(reader, sizes={})
-        yield from check_values(summaries, reader, self.bounds)
+        yield from check_contents(summaries, reader, rows, self.bounds, self._unknown_id)
 
     def _weighed(self, findings: list[Finding]) -> list[Finding]:
         if self._damage_budget:

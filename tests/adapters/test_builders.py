@@ -15,6 +15,7 @@ from support.flow import drain, guarded_input, stops_with, tf
 import guarded_bert
 from guarded_bert import Policy, file_based_input_fn_builder, input_fn_builder
 from guarded_bert.records import input_check as record_checks
+from guarded_bert.records.rules import contents
 from guarded_bert.storage import files
 
 
@@ -158,10 +159,11 @@ def test_the_environment_reaches_a_job(monkeypatch, log):
     assert not isinstance(caught.value, guarded_bert.GuardError)
 
 
-def test_a_fault_in_the_guard_is_a_warning_and_not_a_pass(monkeypatch, log):
-    monkeypatch.setattr(record_checks, "check_values", lambda *args: 1 / 0)
+def test_a_fault_in_the_guard_is_a_warning_and_not_a_pass(monkeypatch, log, guard_faults):
+    monkeypatch.setattr(contents, "check_values", lambda *args: 1 / 0)
     assert len(batches(guarded_input(data.shards()), limit=1)) == 1
     assert flow.complaints(log) == ["warning[unchecked]"] and "not everything" in log[0]
+    guard_faults.clear()
 
 
 def test_a_file_is_scanned_once_in_a_process_until_it_changes(monkeypatch):

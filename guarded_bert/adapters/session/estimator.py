@@ -10,7 +10,7 @@ from typing import Any, Callable, Iterator, TypeVar
 from ...findings import Finding, Policy, Report, attempt, unchecked
 from ...findings.policy import guards_disabled
 from ...jobs import output_dir, tpu
-from ...jobs.description import EVALUATE, PREDICT, TRAIN
+from ...records.expectation import EVALUATE, PREDICT, TRAIN
 from .. import compat, script_flags
 from ..explain import explain_errors
 from ..job_state import Ledger, log_finding

@@ -7,9 +7,9 @@ from typing import Iterator
 
 from ...findings import Finding, Policy, Report, attempt, unchecked
 from ...jobs import tpu
-from ...jobs.description import TRAIN
 from ...jobs.first_weights import Start
 from ...jobs.output_dir import check_writable
+from ...records.expectation import TRAIN
 from .. import compat, script_flags
 from ..compat import tf
 from ..data.inputs import check_pipeline

@@ -9,7 +9,7 @@ from typing import Any, Callable
 
 from ...findings import NOTE, Finding, Report, unchecked
 from ...findings.text import clip, plural
-from ...jobs.description import EVALUATE, TRAIN
+from ...records.expectation import EVALUATE, TRAIN
 from .. import background, compat
 from ..compat import tf
 from ..errors import guard_error

@@ -1,0 +1,44 @@
+"""The one net for the guard's own faults. It is drawn around each check."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Callable, Iterable, Iterator
+
+from .finding import Finding, unchecked
+from .report import GuardError
+from .text import clip
+
+_REPORT_IT = "the job is not affected; please report this to guarded_bert"
+
+
+@contextlib.contextmanager
+def net(what: str, catch: Callable[[Finding], object]) -> Iterator[None]:
+    """Turns an exception into an `unchecked` finding for `catch`, so it cannot end a job."""
+    try:
+        yield
+    except GuardError:
+        raise
+    except OSError as error:  # The storage's trouble, which the job may well not have.
+        path = error.filename if isinstance(error.filename, str) else None
+        catch(unchecked(what, clip(error.strerror or str(error), 200), path))
+    except Exception as error:
+        catch(guard_fault(what, error))
+
+
+def attempt(what: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
+    """A check's findings. If it fails, those that it had found, and what went unchecked."""
+    findings: list[Finding] = []
+    with net(what, findings.append):
+        for finding in check():
+            findings.append(finding)
+    return findings
+
+
+def guard_fault(what: str, error: Exception) -> Finding:
+    why = f"the guard failed with {type(error).__name__}: {clip(str(error), 200)}"
+    return unchecked(what, why, help=_REPORT_IT)
+
+
+def is_guard_fault(finding: Finding) -> bool:
+    return finding.help == _REPORT_IT
