@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from typing import Iterator
 
+from ..families.flags import OUTPUT, STEPS
 from ..findings import ERROR, Finding
+from ..findings.advice import Change, Flags
 from ..findings.text import byte_size, flag, quote
 from ..records.repair.suggestion import unused_path
 from ..records.rules.input_paths import unexpanded
@@ -20,7 +22,11 @@ def another_folder(folder: str) -> str:
     return flag("output_dir", unused_path(folder.rstrip("/") or "output"))
 
 
-def check_writable(folder: str, checkpoint_bytes: int) -> Iterator[Finding]:
+def use_another_folder(folder: str, flags: Flags = Flags()) -> str:
+    return flags.advise(Change(OUTPUT, folder, unused_path(folder.rstrip("/") or "output")))
+
+
+def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -> Iterator[Finding]:
     """Leaves no trace. Remote folders are not probed."""
     import shutil
     import tempfile
@@ -28,7 +34,7 @@ def check_writable(folder: str, checkpoint_bytes: int) -> Iterator[Finding]:
     local = files.on_this_machine(folder)
     if local is None:
         return
-    existing = os.path.abspath(local)
+    name, existing = flags.name(OUTPUT, folder), os.path.abspath(local)
     while not os.path.lexists(existing):
         existing = os.path.dirname(existing)
     try:
@@ -39,38 +45,39 @@ def check_writable(folder: str, checkpoint_bytes: int) -> Iterator[Finding]:
     except OSError as error:
         yield Finding(
             "output-not-writable",
-            f"output_dir cannot be written: {files.reason(error)}",
+            f"{name} cannot be written: {files.reason(error)}",
             path=folder,
             notes=(f"nothing can be created in {quote(existing)}", unexpanded(folder) or ""),
-            help="pass an output_dir that you can write to",
+            help=f"point {name} at a folder that you can write to",
         )
         return
     if space.total and space.free < checkpoint_bytes:  # Some mounts report no sizes at all.
         yield Finding(
             "output-not-writable",
             f"one checkpoint needs {byte_size(checkpoint_bytes)}, "
-            f"but output_dir has {byte_size(space.free)} free",
+            f"but {name} has {byte_size(space.free)} free",
             path=folder,
             expected=checkpoint_bytes,
             found=space.free,
             notes=("a job keeps five checkpoints by default, and a sixth while it saves",),
-            help="free some space, or pass an output_dir on a larger disk",
+            help=f"free some space, or move {name} to a larger disk",
         )
 
 
-def check_steps_left(folder: str, last_step: int) -> Iterator[Finding]:
+def check_steps_left(folder: str, last_step: int, flags: Flags = Flags()) -> Iterator[Finding]:
     checkpoint = open_checkpoint(folder)[0] if current_prefix(folder) else None
     step = checkpoint.step() if checkpoint else None
     if checkpoint and step is not None and step >= last_step:
         yield Finding(
             "nothing-to-train",
-            f"output_dir is already at step {step}, and training ends at step {last_step}",
+            f"{flags.name(OUTPUT, folder)} is already at step {step}, "
+            f"and training ends at step {last_step}",
             path=checkpoint.prefix,
             expected=last_step,
             found=step,
             notes=("the number of steps is where to stop, not how many more to take",),
-            help=f"to train on, raise the number of steps above {step}; "
-            f"to start over, pass {another_folder(folder)}",
+            help=f"to train on, raise {flags.name(STEPS, last_step)} above {step}; "
+            f"to start over, {use_another_folder(folder, flags)}",
         )
 
 

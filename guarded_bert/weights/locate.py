@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from typing import Callable
 
+from ..families.flags import INIT
 from ..findings import Finding, unchecked
-from ..findings.text import flag, listing, nearest, quote
+from ..findings.advice import Change, Flags
+from ..findings.text import listing, nearest, quote
 from ..records.rules.input_paths import expanded, unexpanded
 from ..storage import files, limits, sniff
 from ..storage.wire import Malformed
@@ -25,10 +28,13 @@ _FOREIGN_FILES = {
 }
 
 
-def open_checkpoint(path: str) -> tuple[Checkpoint | None, list[Finding]]:
+_Advise = Callable[[str], str]  # How to use this prefix instead.
+
+
+def open_checkpoint(path: str, flags: Flags = Flags()) -> tuple[Checkpoint | None, list[Finding]]:
     """Takes a prefix, or a folder with a state file. Without a checkpoint, there is a finding."""
     try:
-        opened = _open(path)
+        opened = _open(path, lambda prefix: flags.advise(Change(INIT, path, prefix)))
     except (files.NeedsTensorFlow, limits.BeyondLimit) as error:
         opened = unchecked("the checkpoint", files.reason(error), path)
     except OSError as error:
@@ -55,50 +61,54 @@ def foreign(path: str, kind: str) -> Finding:
     return Finding("checkpoint-format", message, path=path, found=kind, help=help)
 
 
-def _open(path: str) -> Checkpoint | Finding:
+def _open(path: str, advise: _Advise) -> Checkpoint | Finding:
     if files.is_folder(path):
-        return _open_folder(path)
+        return _open_folder(path, advise)
     if files.exists(path + ".index"):
         return _read_index(path)
     part = _PART.fullmatch(path)
     if part and files.exists(part.group(1) + ".index"):
         silent = "TensorFlow opens an .index path as a checkpoint with no variables, without a word"
         message = "the path names one file of a checkpoint, not its prefix"
-        return _wrong_path(path, message, part.group(1), silent if path.endswith(".index") else "")
+        return _wrong_path(
+            advise, path, message, part.group(1), silent if path.endswith(".index") else ""
+        )
     matches = files.glob(path)
     if matches and not part and all(map(_is_single_file_checkpoint, matches[:4])):
         return unchecked("the checkpoint", "it has the single-file format of TensorFlow 0.11", path)
     folder = os.path.dirname(path)
     if os.path.basename(path) == STATE_FILE and matches:
         message = "the path names the state file, not a checkpoint"
-        return _wrong_path(path, message, next(iter(prefixes_in(folder)), None))
+        return _wrong_path(advise, path, message, next(iter(prefixes_in(folder)), None))
     if files.exists(path) and not part:
         kind = sniff.identify(files.read_range(path, 0, 4096))
         return foreign(path, kind or "a file of an unknown kind")
-    return _nothing_at(part.group(1) if part else path, path)
+    return _nothing_at(part.group(1) if part else path, path, advise)
 
 
-def _open_folder(folder: str) -> Checkpoint | Finding:
+def _open_folder(folder: str, advise: _Advise) -> Checkpoint | Finding:
     prefix, present = current_prefix(folder), prefixes_in(folder)
     if prefix and files.on_this_machine(folder) and not files.on_this_machine(prefix):
         why = f"the state file points to {quote(prefix)}, which is not among the paths given"
-        help = (
-            f"for the copy in this folder, pass {flag('init_checkpoint', present[0])}"
-            if present
-            else None
-        )
+        help = f"for the copy in this folder, {advise(present[0])}" if present else None
         return unchecked("the checkpoint", why, state_path(folder), help)
     if prefix and (files.exists(prefix + ".index") or files.exists(prefix)):
-        return _open(prefix) if not files.is_folder(prefix) else _nothing_at(prefix, folder)
+        return (
+            _open(prefix, advise)
+            if not files.is_folder(prefix)
+            else _nothing_at(prefix, folder, advise)
+        )
     if prefix:
         moved = os.path.join(folder, os.path.basename(prefix))
         message = f"the state file points to {quote(prefix)}, which is not there"
         best = moved if moved in present else next(iter(present), None)
-        return _wrong_path(state_path(folder), message, best, _holdings(folder))
+        return _wrong_path(advise, state_path(folder), message, best, _holdings(folder))
     names = files.names_in(folder)
     if present:
         message = "the folder has no `checkpoint` state file to say which checkpoint is meant"
-        return _wrong_path(folder, message, present[0], _holdings(folder), guess=len(present) > 1)
+        return _wrong_path(
+            advise, folder, message, present[0], _holdings(folder), guess=len(present) > 1
+        )
     if {"saved_model.pb", "tfhub_module.pb"} & set(names):
         inner = quote(os.path.join(folder, "variables", "variables"))
         return Finding(
@@ -114,11 +124,11 @@ def _open_folder(folder: str) -> Checkpoint | Finding:
             return foreign(os.path.join(folder, name), kind)
     below = [prefix for name in names[:50] for prefix in prefixes_in(os.path.join(folder, name))]
     return _wrong_path(
-        folder, "the folder holds no checkpoint", next(iter(below), None), guess=True
+        advise, folder, "the folder holds no checkpoint", next(iter(below), None), guess=True
     )
 
 
-def _nothing_at(prefix: str, path: str) -> Finding:
+def _nothing_at(prefix: str, path: str, advise: _Advise) -> Finding:
     folder, name = os.path.split(prefix)
     if any(other.startswith(f"{name}.data-") for other in files.names_in(folder)):
         message = "the checkpoint's data is there, but its .index file is not"
@@ -127,12 +137,12 @@ def _nothing_at(prefix: str, path: str) -> Finding:
     if note:
         better = expanded(prefix)
         usable = not files.has_scheme(better) and files.exists(better + ".index")
-        return _wrong_path(path, message, better if usable else None, note)
+        return _wrong_path(advise, path, message, better if usable else None, note)
     present = prefixes_in(folder)
     stem = re.sub(r"-\d+$", "", prefix)
     best = next((other for other in present if other.startswith(stem)), None)
     best = best or nearest(prefix, present, 0) if present else None
-    return _wrong_path(path, message, best, _holdings(folder), guess=True)
+    return _wrong_path(advise, path, message, best, _holdings(folder), guess=True)
 
 
 def _holdings(folder: str) -> str:
@@ -143,11 +153,16 @@ def _holdings(folder: str) -> str:
 
 
 def _wrong_path(
-    path: str, message: str, prefix: str | None, note: str = "", guess: bool = False
+    advise: _Advise,
+    path: str,
+    message: str,
+    prefix: str | None,
+    note: str = "",
+    guess: bool = False,
 ) -> Finding:
     help = "pass the prefix of a checkpoint: the path of its .index file without that ending"
     if prefix:
-        help = f"{'probably ' if guess else ''}pass {flag('init_checkpoint', prefix)}"
+        help = f"{'probably ' if guess else ''}{advise(prefix)}"
     return Finding("checkpoint-path", message, path=path, expected=prefix, notes=(note,), help=help)
 
 
