@@ -17,7 +17,7 @@ import re
 from typing import Any, Sequence
 
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
-from ..findings import ERROR, WARNING, Report
+from ..findings import ERROR, WARNING, Flags, Report
 from ..jobs.description import Job
 from ..jobs.ignored_words import check_leftovers
 from ..jobs.whole_check import check_job
@@ -88,7 +88,7 @@ def _job(args: Arguments) -> Job:
         compression=args.compression_type,
         manifest=args.manifest or job.manifest,
         vocab_file=args.vocab_file,
-        flags={"hparams": args.hparams} if args.hparams else None,
+        flags=Flags({"hparams": args.hparams}) if args.hparams else Flags(),
     )
 
 

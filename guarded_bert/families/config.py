@@ -11,11 +11,16 @@ VOCABULARY, SEGMENTS, POSITIONS = TABLE_KEYS = (
 )
 WIDTH, INNER_WIDTH = "hidden_size", "intermediate_size"
 DEPTH, HEADS, ACTIVATION = "num_hidden_layers", "num_attention_heads", "hidden_act"
+DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
+SPREAD = "initializer_range"
 LABELS = "num_labels"  # No config holds it, but a head's shape does.
 
 ACTIVATIONS = ("gelu", "relu", "tanh", "linear")
 
 UNKNOWN, CLASS, SEPARATOR, MASK = SPECIAL_TOKENS = ("[UNK]", "[CLS]", "[SEP]", "[MASK]")
+SENTENCEPIECE_UNKNOWN = "<unk>"  # As ALBERT spells it.
+
+CONFIG_FILE = "bert_config.json"
 
 
 class BertConfig(NamedTuple):

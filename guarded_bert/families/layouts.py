@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Collection, NamedTuple
 
 from ..storage.wire import FLOAT, INT64
+from .config import LABELS, SEGMENTS, VOCABULARY
 
 LENGTH = "max_seq_length"
 PREDICTIONS = "max_predictions_per_seq"
@@ -12,6 +13,9 @@ CANDIDATES = "num_cands"
 
 DEFAULT_SIZES = {LENGTH: 128, PREDICTIONS: 20, CANDIDATES: 64}
 SIZE_UNITS = {LENGTH: "tokens", PREDICTIONS: "predictions", CANDIDATES: "candidates"}
+
+TOKEN_IDS, TOKEN_MASK, SEGMENT_IDS = "input_ids", "input_mask", "segment_ids"
+WEIGHT = "weight"  # In place of a bound: any finite number from 0 up.
 
 ALWAYS, IN_TRAINING, NEVER = "always", "in training", "never"
 
@@ -47,9 +51,9 @@ class Layout(NamedTuple):
 
 def core(*dims: str) -> tuple[Slot, ...]:
     return (
-        Slot("input_ids", dims, "vocab_size"),
-        Slot("input_mask", dims),
-        Slot("segment_ids", dims, "type_vocab_size"),
+        Slot(TOKEN_IDS, dims, VOCABULARY),
+        Slot(TOKEN_MASK, dims),
+        Slot(SEGMENT_IDS, dims, SEGMENTS),
     )
 
 
@@ -59,8 +63,8 @@ _LAYOUTS = (
         (
             *core(LENGTH),
             Slot("masked_lm_positions", (PREDICTIONS,), LENGTH),
-            Slot("masked_lm_ids", (PREDICTIONS,), "vocab_size"),
-            Slot("masked_lm_weights", (PREDICTIONS,), "weight", kinds=(FLOAT,)),
+            Slot("masked_lm_ids", (PREDICTIONS,), VOCABULARY),
+            Slot("masked_lm_weights", (PREDICTIONS,), WEIGHT, kinds=(FLOAT,)),
             Slot("next_sentence_labels", (1,), 2),
             Slot("token_boundary", (LENGTH,), read=NEVER),  # ALBERT's.
         ),
@@ -71,7 +75,7 @@ _LAYOUTS = (
         "classifier",
         (
             *core(LENGTH),
-            Slot("label_ids", (), "num_labels", kinds=(INT64, FLOAT)),  # Float in ALBERT's STS-B.
+            Slot("label_ids", (), LABELS, kinds=(INT64, FLOAT)),  # Float in ALBERT's STS-B.
             Slot("is_real_example"),
         ),
         heads=("pooler", "output_"),
@@ -104,6 +108,7 @@ _LAYOUTS = (
     ),
 )
 LAYOUTS = {layout.name: layout for layout in _LAYOUTS}
+PRETRAINING, CLASSIFIER, LINKING = LAYOUTS["bert"], LAYOUTS["classifier"], LAYOUTS["zeshel"]
 
 
 def layout_with(names: Collection[str]) -> Layout | None:

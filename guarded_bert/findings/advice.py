@@ -51,6 +51,13 @@ class Flags(NamedTuple):
         names = [setting.flag] if self.values is None else self.values
         return next((name for name in names if _plain(name) == setting.flag), None)
 
+    def with_keys(self, name: str, defaults: Mapping[str, object]) -> Flags:
+        """For a flag that holds a JSON object, in which the program also takes these keys."""
+        given = (self.values or {}).get(name) or "{}"
+        keys = {f"{name} {key}": value for key, value in defaults.items()}
+        extended = {**(self.values or {}), name: given, **(keys if given[:1] == "{" else {})}
+        return self._replace(values=extended)
+
     def advise(self, *changes: Change) -> str:
         """`pass --flag=value`, or the same in words unless each setting has its flag."""
         words: dict[str, str] = {}

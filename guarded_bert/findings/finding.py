@@ -35,6 +35,8 @@ class Finding:
     help: str | None = None
     # A report leaves this finding out while it holds an error of one of these rules.
     follows_from: tuple[str, ...] = dataclasses.field(default=(), repr=False, compare=False)
+    # Whether every record has the fault, so that no choice of records can avoid it.
+    throughout: bool = dataclasses.field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "severity", self.severity or RULES[self.rule].severity)
@@ -57,7 +59,7 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         """The finding as it appears in JSON output."""
         fields = {"rule": self.rule, "severity": self.severity, **vars(self)}
-        del fields["follows_from"]
+        del fields["follows_from"], fields["throughout"]
         return {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
 
 

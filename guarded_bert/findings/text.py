@@ -47,12 +47,12 @@ def byte_size(count: float) -> str:
     return plural(int(count), "byte")
 
 
-def listing(items: Iterable[object], most: int = 4) -> str:
+def listing(items: Iterable[object], most: int = 4, last: str = "and") -> str:
     """`a, b and c`, cut short so that a report does not grow with the fault."""
     words = [clip(str(item), 200) for item in items]
     if len(words) > most:
         words[most:] = [f"{len(words) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def number_ranges(numbers: Iterable[int]) -> list[str]:

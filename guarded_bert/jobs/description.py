@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, NamedTuple, Sequence
+from typing import Mapping, NamedTuple, Sequence
 
-from ..families.layouts import Layout
+from ..families.layouts import PRETRAINING, Layout
+from ..findings import Flags
 from ..records.expectation import EVALUATE, TRAIN
 
 
@@ -31,8 +32,12 @@ class Job(NamedTuple):
     fresh_head: bool = False
     grow_vocab: bool = False
     resume_from_intact: bool = False
-    flags: Mapping[str, Any] | None = None  # For help in the spelling of the user's own command.
+    flags: Flags = Flags()  # For help in the spelling of the user's own command.
 
     @property
     def mode(self) -> str | None:
         return TRAIN if self.do_train else EVALUATE if self.do_eval else None
+
+    @property
+    def builds_our_model(self) -> bool:
+        return self.mode is not None and self.layout is PRETRAINING

@@ -7,8 +7,27 @@ import math
 import os
 from typing import Any, Iterator, Mapping, Sequence
 
-from ..families.config import SPECIAL_TOKENS, TABLE_KEYS, BertConfig
-from ..findings import Finding, unchecked
+from ..families.config import (
+    ACTIVATION,
+    ACTIVATIONS,
+    CONFIG_FILE,
+    DEPTH,
+    DROPOUTS,
+    HEADS,
+    POSITIONS,
+    SEGMENTS,
+    SENTENCEPIECE_UNKNOWN,
+    SPECIAL_TOKENS,
+    SPREAD,
+    TABLE_KEYS,
+    UNKNOWN,
+    VOCABULARY,
+    WIDTH,
+    BertConfig,
+)
+from ..families.flags import SIZES
+from ..families.layouts import LENGTH
+from ..findings import Finding, Flags, unchecked
 from ..findings.text import clip, listing, nearest
 from ..records.rules.input_paths import unexpanded
 from ..records.rules.values import Bound
@@ -23,8 +42,11 @@ def config_bounds(config: BertConfig, source: str) -> dict[str, Bound]:
     return {key: Bound(getattr(config, key), source) for key in TABLE_KEYS}
 
 
-def load_config(given: object) -> tuple[BertConfig | None, list[Finding]]:
-    """From a path, a dict, or an object with the keys as attributes. None gives no config."""
+def load_config(given: object, *, own: bool = False) -> tuple[BertConfig | None, list[Finding]]:
+    """From a path, a dict, or an object with the keys as attributes. None gives no config.
+
+    `own` says that our model is to be built from it, and not perhaps a relative's.
+    """
     if given is None or isinstance(given, BertConfig):
         return given, []
     path = os.fsdecode(given) if isinstance(given, (str, bytes, os.PathLike)) else None
@@ -38,24 +60,26 @@ def load_config(given: object) -> tuple[BertConfig | None, list[Finding]]:
         except json.JSONDecodeError as error:
             problem = f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
             return None, [
-                invalid_config(path, problem, "correct that line, or pass bert_config.json")
+                invalid_config(path, problem, f"correct that line, or pass {CONFIG_FILE}")
             ]
         except (OSError, ValueError, BeyondLimit) as error:
             problem = f"it cannot be read: {files.reason(error)}"
-            finding = invalid_config(path, problem, "pass the path of the model's bert_config.json")
+            finding = invalid_config(path, problem, f"pass the path of the model's {CONFIG_FILE}")
             return None, [finding.noting(unexpanded(path) or "")]
     if not isinstance(values, Mapping):
-        return None, [invalid_config(path, "it is not a JSON object", "pass bert_config.json")]
+        return None, [invalid_config(path, "it is not a JSON object", f"pass {CONFIG_FILE}")]
+    if isinstance(values.get(SEGMENTS), (list, tuple)) and not own:
+        return None, [unchecked("the config", f"it is a relative's: {SEGMENTS} is a list", path)]
     known = {key: values[key] for key in BertConfig._fields if key in values}
     problems = list(_key_problems(values))
     if not problems:
-        known["hidden_act"] = known.get("hidden_act", "gelu") or "linear"
+        known[ACTIVATION] = known.get(ACTIVATION, ACTIVATIONS[0]) or ACTIVATIONS[-1]
         config = BertConfig(**known)
         if config.hidden_size % config.num_attention_heads == 0:
             return config, []
         heads, width = config.num_attention_heads, config.hidden_size
-        problem = f"num_attention_heads ({heads}) does not divide hidden_size ({width})"
-        problems = [("num_attention_heads", problem)]
+        problem = f"{HEADS} ({heads}) does not divide {WIDTH} ({width})"
+        problems = [(HEADS, problem)]
     finding = invalid_config(path, problems[0][1], "correct the config", problems[0][0])
     return None, [finding.noting(*(f"also, {problem}" for _, problem in problems[1:4]))]
 
@@ -84,33 +108,35 @@ def _key_problems(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _should_be(key: str, value: Any) -> str | None:
-    if key == "hidden_act":
+    if key == ACTIVATION:
         return None if value is None or isinstance(value, str) or callable(value) else "a name"
     number = not isinstance(value, (bool, str)) and hasattr(value, "__float__")
-    if key.endswith("_prob"):
+    if key in DROPOUTS:
         return None if number and 0 <= value < 1 else "a number from 0 up to 1"
-    if key == "initializer_range":
+    if key == SPREAD:
         return None if number and 0 <= value < math.inf else "a number of 0 or more"
     if not (number and hasattr(value, "__index__") and value > 0):
         return "a whole number above 0"
-    too_deep = key == "num_hidden_layers" and value > _MOST_LAYERS
+    too_deep = key == DEPTH and value > _MOST_LAYERS
     return f"{_MOST_LAYERS:,} or fewer" if too_deep else None
 
 
-def check_length(length: int | None, bounds: Mapping[str, Bound]) -> list[Finding]:
-    positions = bounds.get("max_position_embeddings")
+def check_length(
+    length: int | None, bounds: Mapping[str, Bound], flags: Flags = Flags()
+) -> list[Finding]:
+    positions = bounds.get(POSITIONS)
     if length is None or positions is None or length <= positions.value:
         return []
     finding = Finding(
         "sequence-too-long",
-        f"max_seq_length is {length}, but max_position_embeddings is {positions.value}",
+        f"{flags.name(SIZES[LENGTH], length)} is {length}, but {POSITIONS} is {positions.value}",
         expected=positions.value,
         found=length,
-        notes=(f"max_position_embeddings comes from {positions.source}",),
+        notes=(f"{POSITIONS} comes from {positions.source}",),
         help=f"use records of at most {positions.value} tokens, or train a model with more "
         "positions",
     )
-    return [finding]
+    return [finding.following("feature-length")]
 
 
 def load_vocabulary(path: str, config: BertConfig | None) -> tuple[list[str], list[Finding]]:
@@ -130,19 +156,19 @@ def _vocabulary_problems(
 ) -> Iterator[Finding]:
     help = "use the vocabulary and the config of one and the same model"
     names = {token.split("\t")[0] for token in tokens}  # SentencePiece adds a score to each line.
-    names |= {"[UNK]"} if "<unk>" in names else set()  # As ALBERT spells it.
+    names |= {UNKNOWN} if SENTENCEPIECE_UNKNOWN in names else set()
     absent = [token for token in SPECIAL_TOKENS if token not in names]
     lack = f"the vocabulary lacks {listing(absent)}" if absent else ""
     if config and len(tokens) > config.vocab_size:
         yield Finding(
             "vocab-mismatch",
-            f"the vocabulary has {len(tokens)} tokens, but vocab_size is {config.vocab_size}",
+            f"the vocabulary has {len(tokens)} tokens, but {VOCABULARY} is {config.vocab_size}",
             path=path,
-            name="vocab_size",
+            name=VOCABULARY,
             expected=config.vocab_size,
             found=len(tokens),
             notes=(lack,),
-            help=f"{help}; to train a new one, set vocab_size to {len(tokens)}",
+            help=f"{help}; to train a new one, set {VOCABULARY} to {len(tokens)}",
         )
     elif absent:
         yield Finding("vocab-mismatch", lack, path=path, count=len(absent), help=help)

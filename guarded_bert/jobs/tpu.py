@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from typing import Iterator, Mapping, Sequence
 
+from ..families.flags import DO_EVAL, TPU_CORES
 from ..findings import Finding
-from ..findings.text import flag, listing
+from ..findings.advice import Change, Flags, Setting
+from ..findings.text import listing
 from ..storage import files
 
+_CORES_PER_HOST = 8
 _THIS_MACHINE = re.compile(r"local|(grpc://)?(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 
 
@@ -17,13 +20,14 @@ def is_remote(address: str | None) -> bool:
     return bool(address) and not _THIS_MACHINE.fullmatch(address or "")
 
 
-def check_paths(paths: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
+def check_paths(paths: Mapping[Setting, Sequence[str]], flags: Flags) -> Iterator[Finding]:
     """`paths` are those that the TPU must read or write, by the setting that gave them."""
     local = {
-        name: [path for path in given if files.on_this_machine(path)]
-        for name, given in paths.items()
+        flags.usual(setting) or flags.name(setting, found[0]): found
+        for setting, given in paths.items()
+        for found in [[path for path in given if path and files.on_this_machine(path)]]
+        if found
     }
-    local = {name: found for name, found in local.items() if found}
     if local:
         yield Finding(
             "tpu-local-path",
@@ -36,20 +40,40 @@ def check_paths(paths: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
         )
 
 
-def check_batches(batches: Mapping[str, int], cores: int) -> Iterator[Finding]:
-    wrong = {name: size for name, size in batches.items() if size % cores}
+def check_batches(batches: Mapping[Setting, int], cores: int, flags: Flags) -> Iterator[Finding]:
+    wrong = {setting: size for setting, size in batches.items() if size % cores}
     if wrong:
-        name, size = next(iter(wrong.items()))
+        setting, size = next(iter(wrong.items()))
         nearest = [valid for valid in (size // cores * cores, (size // cores + 1) * cores) if valid]
-        fixes = (flag(name, max(size // cores, 1) * cores) for name, size in wrong.items())
         yield Finding(
             "tpu-batch-size",
-            f"{listing(f'{name} ({size})' for name, size in wrong.items())} "
+            f"{listing(f'{flags.name(each, n)} ({n})' for each, n in wrong.items())} "
             f"cannot be divided among {cores} TPU cores",
-            name=name,
+            name=setting.flag,
             expected=nearest,
             found=size,
             count=len(wrong),
             notes=(f"the nearest that can: {listing(nearest)}",),
-            help=f"pass {' '.join(fixes)}",
+            help=flags.advise(
+                *(Change(s, n, max(n // cores, 1) * cores) for s, n in wrong.items())
+            ),
+        )
+
+
+def check_evaluation(cores: int, flags: Flags, *, after_training: bool) -> Iterator[Finding]:
+    """For a TPUEstimator with an input pipeline on each host, as BERT's scripts set it up."""
+    if cores > _CORES_PER_HOST:
+        skip = flags.usual(DO_EVAL)
+        first = f"pass --no{skip}" if skip else "leave the evaluation out"
+        later = flags.advise(Change(TPU_CORES, cores, _CORES_PER_HOST))
+        yield Finding(
+            "tpu-batch-size",
+            f"TPUEstimator cannot evaluate on {cores} cores, which are on several hosts",
+            name=TPU_CORES.flag,
+            expected=_CORES_PER_HOST,
+            found=cores,
+            notes=("it would refuse only once the training is over" if after_training else "",),
+            help=f"{first}; then evaluate on one host ({later})"
+            if after_training
+            else f"{later}, with a TPU of one host",
         )

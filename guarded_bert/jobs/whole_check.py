@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 from typing import Callable, Iterator, Mapping
 
-from ..families.config import ACTIVATIONS, BertConfig
-from ..families.layouts import LAYOUTS, LENGTH
+from ..families.config import ACTIVATION, ACTIVATIONS, UNKNOWN, VOCABULARY, BertConfig
+from ..families.flags import EVAL_BATCH, INIT, INPUT, OUTPUT, TRAIN_BATCH
+from ..families.layouts import LENGTH
 from ..findings import Finding, Policy, Report, attempt
 from ..records.expectation import EVALUATE, Expectation
 from ..records.input_check import InputCheck
@@ -30,11 +31,11 @@ def check_job(job: Job, policy: Policy, read: Read | None = None) -> Report:
 
     Without it, this is a job's own start: within the scan budget, and no file twice.
     """
-    config, findings = load_config(job.bert_config)
+    config, findings = load_config(job.bert_config, own=job.builds_our_model)
     tokens, problems = load_vocabulary(job.vocab_file, config) if job.vocab_file else ([], [])
     limits = [config_bounds(config, config_name(job.bert_config))] if config else []
     if tokens and (config or not (findings or problems)):
-        limits.append({"vocab_size": Bound(len(tokens), job.vocab_file or "")})
+        limits.append({VOCABULARY: Bound(len(tokens), job.vocab_file or "")})
     checkpoints = None
     if job.init_checkpoint or job.output_dir:
         from .configured_weights import JobCheckpoints
@@ -78,7 +79,7 @@ def _check_records(
         reader,
         policy,
         bounds=bounds,
-        unknown_id=tokens.index("[UNK]") if "[UNK]" in tokens else None,
+        unknown_id=tokens.index(UNKNOWN) if UNKNOWN in tokens else None,
         manifest=job.manifest,
         reuse=read is None,
         can_skip_damage=True,
@@ -90,23 +91,24 @@ def _check_records(
 def _activation(job: Job, config: BertConfig | None) -> Iterator[Finding]:
     """Only the trainer's own model is known to lack other activations."""
     name = str(config.hidden_act) if config else ACTIVATIONS[0]
-    if job.mode and job.layout is LAYOUTS["bert"] and name.lower() not in ACTIVATIONS:
-        help = f"set hidden_act to one of {', '.join(ACTIVATIONS)}"
-        problem = f"hidden_act is {name[:40]!r}"
-        yield invalid_config(config_name(job.bert_config), problem, help, "hidden_act")
+    if job.builds_our_model and name.lower() not in ACTIVATIONS:
+        help = f"set {ACTIVATION} to one of {', '.join(ACTIVATIONS)}"
+        problem = f"{ACTIVATION} is {name[:40]!r}"
+        yield invalid_config(config_name(job.bert_config), problem, help, ACTIVATION)
 
 
 def _tpu_rules(job: Job) -> Iterator[Finding]:
     if not job.use_tpu:
         return
-    batches = {"train_batch_size": job.train_batch_size} if job.mode != EVALUATE else {}
-    batches.update({"eval_batch_size": job.eval_batch_size} if job.do_eval else {})
-    yield from tpu.check_batches(batches, job.num_tpu_cores)
+    batches = {TRAIN_BATCH: job.train_batch_size} if job.mode != EVALUATE else {}
+    batches.update({EVAL_BATCH: job.eval_batch_size} if job.do_eval else {})
+    yield from tpu.check_batches(batches, job.num_tpu_cores, job.flags)
+    if job.do_eval:
+        yield from tpu.check_evaluation(job.num_tpu_cores, job.flags, after_training=job.do_train)
     if tpu.is_remote(job.tpu_address):
-        yield from tpu.check_paths(
-            {
-                "input_file": job.patterns or (),
-                "init_checkpoint": [job.init_checkpoint or ""],
-                "output_dir": [job.output_dir or ""],
-            }
-        )
+        paths = {
+            INPUT: job.patterns or (),
+            INIT: [job.init_checkpoint or ""],
+            OUTPUT: [job.output_dir or ""],
+        }
+        yield from tpu.check_paths(paths, job.flags)

@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
 import operator
-import re
-from typing import Any, Iterable, Mapping, NamedTuple, Sequence
+from typing import Iterable, Mapping, NamedTuple, Sequence
 
+from ..families.flags import SIZES
 from ..families.layouts import (
     ALWAYS,
-    CANDIDATES,
     IN_TRAINING,
-    LAYOUTS,
     LENGTH,
     NEVER,
-    PREDICTIONS,
+    PRETRAINING,
     Layout,
     Slot,
     core,
     layout_with,
 )
-from ..findings.text import flag, listing, quote
+from ..findings import Finding
+from ..findings.advice import Change, Flags, Setting
+from ..findings.text import flag, listing
 
 TRAIN, EVALUATE, PREDICT = "train", "evaluate", "predict"
 
-_FLAG_WORDS = {LENGTH: "seq|len", PREDICTIONS: "pred", CANDIDATES: "cand"}
+_UNNAMED_SIZE = Setting("", "the reader's length")
 
 
 class Parsed(NamedTuple):
@@ -36,12 +35,14 @@ class Parsed(NamedTuple):
     kind: str
     shape: tuple[int, ...] | None
     required: bool
+    multiple: int = 1  # A variable length is a multiple of this, the size of its inner shape.
 
 
 class Wanted(NamedTuple):
     slot: Slot
     length: int | None
     required: bool
+    multiple: int = 1
 
     @property
     def name(self) -> str:
@@ -62,9 +63,12 @@ class Expectation:
     least_records: int = 1  # With fewer, no batch comes out.
     parses: bool = True  # False: the payloads may be anything.
     casts_to_int32: bool = True
-    may_skip: str | None = None  # The step of the pipeline behind which a record may go unread.
+    may_skip: str | None = None  # The step of the pipeline behind which a record may go unparsed.
+    may_drop: str | None = None  # The step behind which a parsed record may not reach the model.
     tensorflow_1: bool = False
-    flags: Mapping[str, Any] | None = None  # The program's own. None: the layout's.
+    flags: Flags = Flags()
+    # Whether names alone gave the layout. Its conventions then need not be the program's.
+    guessed: bool = False
 
     def with_sizes(self, layout: Layout, sizes: Mapping[str, int]) -> Expectation:
         """This reader, wanting the layout's features at these sizes."""
@@ -77,62 +81,71 @@ class Expectation:
         return dataclasses.replace(self, layout=layout, sizes=sizes, wanted=wanted)
 
     def with_spec(self, spec: Sequence[Parsed]) -> Expectation:
-        """This reader, wanting what a pipeline parses. Names that a layout knows get its bounds."""
+        """This reader, wanting what a pipeline parses. A layout that has the names adds detail."""
         shapes = {entry.name: entry.shape for entry in spec}
         layout = layout_with(shapes)
         if layout and not all(_fits(slot, shapes[slot.name]) for slot in layout.required):
             layout = None
         known = {slot.name: slot for slot in (layout.slots if layout else core(LENGTH))}
+        order = {name: index for index, name in enumerate(known)}
         sizes: dict[str, int] = {}
         wanted = []
-        for name, kind, shape, required in sorted(
-            spec, key=lambda entry: entry.name != "input_ids"
-        ):
-            slot = known.get(name, Slot(name))._replace(kinds=(kind,))
-            bound = zip(slot.dims, shape or ()) if _fits(slot, shape) else None
-            if bound is None or any(
-                sizes.setdefault(dim, size) != size for dim, size in bound if isinstance(dim, str)
+        for entry in sorted(spec, key=lambda entry: order.get(entry.name, len(order))):
+            slot, shape = known.get(entry.name, Slot(entry.name)), entry.shape
+            named = zip(slot.dims, shape or ()) if _fits(slot, shape) else None
+            if named is None or any(
+                sizes.setdefault(dim, size) != size for dim, size in named if isinstance(dim, str)
             ):
-                slot = slot._replace(dims=())
-            wanted.append(Wanted(slot, None if shape is None else _length(shape, {}), required))
-        return dataclasses.replace(self, layout=layout, sizes=sizes, wanted=tuple(wanted))
+                slot = slot._replace(dims=_dims_by_size(shape or (), sizes))
+            length = None if shape is None else _length(shape, {})
+            slot = slot._replace(kinds=(entry.kind,))
+            wanted.append(Wanted(slot, length, entry.required, entry.multiple))
+        return dataclasses.replace(
+            self, layout=layout, sizes=sizes, wanted=tuple(wanted), guessed=True
+        )
+
+    def weighed(self, finding: Finding) -> Finding:
+        """The finding, as a warning if the pipeline may never come to the records that it names."""
+        if finding.throughout or finding.rule in ("no-input-files", "no-records"):
+            return finding
+        step = self.may_skip or (self.may_drop if finding.rule == "value-out-of-range" else None)
+        reason = f"the pipeline has {step}, so it may never use these records"
+        return finding.softened(reason) if step else finding
+
+    def settings(self, names: Iterable[str]) -> str:
+        """`row_width is 24`, in the words of the program that reads the records."""
+        sizes = ((_setting(name), self.sizes[name]) for name in names)
+        return listing(f"{self.flags.name(setting, size)} is {size}" for setting, size in sizes)
 
     def advice(self, sizes: Mapping[str, int]) -> str:
-        """How to set these sizes, in the spelling of the program that reads the records."""
-        json_flag = self.layout.json_flag if self.layout else None
-        settings = listing(f"{name} to {value}" for name, value in sizes.items())
-        if json_flag:
-            given = (self.flags or {}).get(json_flag) or "{}"
-            try:
-                words = f"--{json_flag} {quote(json.dumps({**json.loads(given), **sizes}))}"
-            except (TypeError, ValueError):
-                return f"set {settings} in {quote(str(given))}"
-            if self.flags is None or json_flag in self.flags:
-                return f"pass {words}"
-        else:
-            words = " ".join(flag(name, value) for name, value in sizes.items())
-        if self.flags is None:
-            return f"pass {words}"
-        own = {self._flag_for(name): value for name, value in sizes.items()}
-        if "" not in own:
-            return "pass " + " ".join(flag(name, value) for name, value in own.items())
-        return f"set {settings} (probably with {words})"
+        """How that program is given these sizes."""
+        flags, document = self.flags, self.layout and self.layout.json_flag
+        if document and (flags.values is None or document in flags.values):
+            flags = flags.with_keys(document, self.sizes)
+        return flags.advise(*(Change(_setting(n), self.sizes[n], sizes[n]) for n in sizes))
 
-    def writer_flags(self, names: Iterable[str]) -> str:
-        """The flags with which the layout's writer would match this reader."""
-        dash = (self.layout or LAYOUTS["bert"]).writer_dash
-        return " ".join(flag(name.replace("_", dash), self.sizes[name]) for name in names)
+    def for_the_writer(self, names: Iterable[str]) -> str:
+        """The sizes at which to write data for this reader, as flags if the writer's are known."""
+        sizes = {name: self.sizes[name] for name in names}
+        usual = self.flags.values is None or all(self.flags.usual(_setting(n)) for n in sizes)
+        if not (usual and sizes.keys() <= SIZES.keys()):
+            return f"a length of {listing(sizes.values())}"
+        dash = (self.layout or PRETRAINING).writer_dash
+        return " ".join(flag(name.replace("_", dash), size) for name, size in sizes.items())
 
-    def _flag_for(self, size: str) -> str:
-        """The program's flag that holds this size now, if there is just one."""
-        holding = [
-            name
-            for name, value in (self.flags or {}).items()
-            if value == self.sizes.get(size) and re.search(_FLAG_WORDS.get(size, size), name)
-        ]
-        if size in holding:
-            return size
-        return holding[0] if len(holding) == 1 else ""
+
+def _setting(size_name: str) -> Setting:
+    return SIZES.get(size_name, _UNNAMED_SIZE)
+
+
+def _dims_by_size(shape: Sequence[int], sizes: dict[str, int]) -> tuple[str | int, ...]:
+    """For a feature that no layout knows: its longest axis is a size, shared with its equals."""
+    longest = max(shape, default=1)
+    name = next((name for name, size in sizes.items() if size == longest), f"length {longest}")
+    if longest < 2 or shape.count(longest) > 1:
+        return ()
+    sizes[name] = longest
+    return tuple(name if size == longest else size for size in shape)
 
 
 def _fits(slot: Slot, shape: tuple[int, ...] | None) -> bool:

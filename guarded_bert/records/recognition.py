@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
+import operator
 from typing import Iterable, Mapping, Sequence, TypeVar
 
-from ..families.layouts import Layout, layout_with
+from ..families.layouts import LENGTH, TOKEN_IDS, TOKEN_MASK, Layout, layout_with
 from .expectation import Expectation
 from .format.example import ABSENT
 from .scan.sample import Row
@@ -72,25 +74,35 @@ def settle(reader: Expectation, summaries: Sequence[Summary], rows: Sequence[Row
     if reader.layout and all(name in sizes for name in reader.layout.size_names):
         return reader.with_sizes(reader.layout, sizes)
     usual = usual_shapes(summaries)
-    layout = reader.layout or _recognised(
-        usual, bool(sizes) or not is_ragged(summaries, "input_ids")
-    )
+    layout = reader.layout
+    if layout is None and (sizes or not is_ragged(summaries, TOKEN_IDS)):
+        layout = _recognised(usual, rows)
     if layout is None:
         return reader
     for slot in layout.required:
         if slot.name in usual:
             sizes.update(sizes_for(slot.dims, usual[slot.name][1], sizes, rows))
     inferred = tuple(name for name in sizes if name not in reader.sizes)
-    return dataclasses.replace(reader, inferred=inferred).with_sizes(layout, sizes)
+    settled = dataclasses.replace(reader, inferred=inferred, guessed=reader.layout is None)
+    return settled.with_sizes(layout, sizes)
 
 
-def _recognised(usual: Mapping[str, Shape], padded: bool) -> Layout | None:
-    """Names alone mislead: a tagger has a classifier's features, with a label for each token."""
+def _recognised(usual: Mapping[str, Shape], rows: Sequence[Row]) -> Layout | None:
+    """Names alone mislead: a tagger has a classifier's features, with a label for each token.
+
+    So most records must fit the layout in every kind and shape.
+    """
     layout = layout_with(usual)
-    if layout is None or not padded:
+    if layout is None:
         return None
-    scalars = [slot for slot in layout.required if not slot.dims]
-    return layout if all(usual[slot.name][1] == 1 for slot in scalars) else None
+    lengths: dict[object, int] = {(): 1, (1,): 1}
+    for slot in layout.required:
+        kind, length = usual[slot.name]
+        if kind not in slot.kinds or lengths.setdefault(slot.dims, length) != length:
+            return None
+    # Multiple choice puts several sequences into the features of one.
+    width = lengths.get((LENGTH,))
+    return None if width and layout.one_pass_evaluation and row_length(rows, width) else layout
 
 
 def sizes_for(
@@ -102,7 +114,8 @@ def sizes_for(
     if not open_names or length < 1:
         return {}
     if len(names) == 1:
-        return {names[0]: length}
+        fixed = functools.reduce(operator.mul, (d for d in dims if isinstance(d, int)), 1)
+        return {} if length % fixed else {names[0]: length // fixed}
     width = row_length(rows, length)
     if width:
         split = {names[0]: length // width, names[1]: width}
@@ -117,7 +130,7 @@ def row_length(rows: Sequence[Row], total: int) -> int | None:
     A row begins with the same token as the record, and with a mask of 1 after the padding of
     the row before it.
     """
-    records = [(row.values("input_ids"), row.values("input_mask")) for row in rows[:64]]
+    records = [(row.values(TOKEN_IDS), row.values(TOKEN_MASK)) for row in rows[:64]]
     records = [(ids, mask) for ids, mask in records if len(ids) == len(mask) == total]
     rises = [at for _, mask in records for at in range(1, total) if mask[at] > mask[at - 1]]
     widths = [

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
+import itertools
 from typing import Iterator, Mapping, Sequence
 
-from ...findings import ERROR, Finding, unchecked
+from ...families.config import POSITIONS
+from ...findings import Finding, unchecked
 from ..expectation import Expectation
 from ..scan.sample import Row
 from . import features
@@ -31,19 +32,15 @@ def check_contents(
         return
     missing, foreign = features.check_presence(summaries, reader)
     yield from missing
-    summaries = {path: summary for path, summary in summaries.items() if path not in foreign}
-    rows = [row for row in rows if row.path in summaries]
-    yield from features.check_types(summaries, reader)
-    longest = bounds.get("max_position_embeddings")
-    misshapen = [
-        *check_lengths(summaries, reader, rows, longest and longest.value),
-        *check_rows(rows, reader, unknown_id),
-    ]
-    yield from misshapen
-    if any(finding.severity == ERROR for finding in misshapen):
-        # Positions and labels beyond a wrong size are only its consequence.
-        reader = dataclasses.replace(reader, sizes={})
-    yield from check_values(summaries, reader, bounds)
+    longest = bounds.get(POSITIONS)
+    for finding in itertools.chain(
+        features.check_types(summaries, reader),
+        check_lengths(summaries, reader, rows, longest and longest.value),
+        check_rows([row for row in rows if row.path not in foreign], reader, unknown_id),
+        check_values(summaries, reader, bounds),
+    ):
+        # All else is wrong with a file of another task, but it is one cause.
+        yield finding.following("missing-feature") if finding.path in foreign else finding
 
 
 def check_shapes(summaries: Summaries, reader: Expectation) -> list[Finding]:

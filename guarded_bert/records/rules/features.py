@@ -41,14 +41,24 @@ def paths_of(found: Sequence[Sighting]) -> list[str]:
     return list(dict.fromkeys(sighting.path for sighting in found))
 
 
-def extent(found: Sequence[Sighting], summaries: Summaries) -> str:
-    """How much of the data the sightings touch: `all 4 files (759 records)`."""
+def _records_in(found: Sequence[Sighting]) -> dict[str, int]:
+    """For each file, how many records the sightings touch at the least."""
     by_feature: dict[tuple[str, str], int] = {}
     for path, name, _, seen in found:
         by_feature[path, name] = by_feature.get((path, name), 0) + seen.records
     by_file: dict[str, int] = {}
     for (path, _), count in by_feature.items():
         by_file[path] = max(by_file.get(path, 0), count)
+    return by_file
+
+
+def is_throughout(found: Sequence[Sighting], summaries: Summaries) -> bool:
+    return sum(_records_in(found).values()) == sum(s.examples for s in summaries.values())
+
+
+def extent(found: Sequence[Sighting], summaries: Summaries) -> str:
+    """How much of the data the sightings touch: `all 4 files (759 records)`."""
+    by_file = _records_in(found)
     records, total = sum(by_file.values()), sum(s.examples for s in summaries.values())
     if records == total:
         which = f"all {len(by_file):,} files" if len(by_file) > 1 else "the whole file"
@@ -66,7 +76,7 @@ def located(rule: str, message: str, where: Sequence[Sighting], **fields: Any) -
 
 
 def check_presence(summaries: Summaries, reader: Expectation) -> tuple[list[Finding], set[str]]:
-    """The finding, and the files of another task, which no other rule need look at."""
+    """The finding, and the files that are wholly of another task."""
     listed = {path: s for path, s in summaries.items() if TOO_MANY_FEATURES not in s.oddities}
     wanted = reader.wanted or ()
     found = sightings(listed, wanted, lambda want, shape: want.required and shape[0] == ABSENT)
@@ -97,6 +107,7 @@ def check_presence(summaries: Summaries, reader: Expectation) -> tuple[list[Find
         found=[clip(name) for name in held[:32]] if everywhere else None,
         notes=tuple(notes),
         help=help,
+        throughout=is_throughout(found, summaries),
     )
     foreign = {s.path for s in found if s.seen.records == summaries[s.path].examples}
     return [finding], foreign
@@ -139,6 +150,7 @@ def check_types(summaries: Summaries, reader: Expectation) -> Iterator[Finding]:
             f"also, {listing(others)}" if others else "",
         ),
         help=f"write the data again with {clip(name)} in a {expected}_list",
+        throughout=is_throughout(found, summaries),
     )
 
 

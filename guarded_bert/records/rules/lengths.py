@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Iterator, Mapping, Sequence
+from typing import Iterator, Sequence
 
-from ...families.layouts import CANDIDATES, LENGTH, SIZE_UNITS
+from ...families.layouts import CANDIDATES, LENGTH, SIZE_UNITS, core
 from ...findings import Finding
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..recognition import majority, row_length, sizes_for
 from ..repair.suggestion import repair_command
 from ..scan.sample import Row
-from ..scan.summary import OTHER_LENGTH, Shape
-from .features import Sighting, Summaries, extent, located, paths_of, sightings
+from ..scan.summary import OTHER_LENGTH, Shape, Summary
+from .features import Sighting, Summaries, extent, is_throughout, located, paths_of, sightings
 
 
 def check_lengths(
@@ -23,20 +23,63 @@ def check_lengths(
     groups: dict[object, list[Wanted]] = {}
     for want in reader.wanted or ():
         if want.length is not None:
-            groups.setdefault(_size_names(want) or want.name, []).append(want)
-    stale_before: list[list[str]] = []
-    for group in groups.values():
+            dims = want.slot.dims if _size_names(want) else want.name
+            groups.setdefault(dims, []).append(want)
+    causes: set[object] = set()
+    for group in (part for group in groups.values() for part in _apart(group, summaries, reader)):
         wrong = sightings(summaries, group, _has_wrong_length)
         if not wrong:
             continue
         case = _Case(summaries, reader, rows, group, wrong, longest)
+        cause: object
         if not case.names or case.is_torn():
-            yield case.writer_fault()
+            cause, finding = wrong[0].name, case.writer_fault
         elif case.usual() != group[0].length:
-            yield case.wrong_flag()
-        elif paths_of(wrong) not in stale_before:  # One stale file is one cause, for all sizes.
-            stale_before.append(paths_of(wrong))
-            yield case.stale_files()
+            cause, finding = tuple(case.sizes_that_fit(case.usual())[0].items()), case.wrong_flag
+        else:  # One stale file is one cause, for all sizes.
+            cause, finding = tuple(paths_of(wrong)), case.stale_files
+        if cause not in causes:
+            causes.add(cause)
+            yield dataclasses.replace(finding(), throughout=is_throughout(wrong, summaries))
+    yield from _broken_rows(summaries, reader)
+
+
+def _apart(group: list[Wanted], summaries: Summaries, reader: Expectation) -> list[list[Wanted]]:
+    """Features that no layout ties together may have one size by chance. The records tell."""
+    tied = {slot.name for slot in (reader.layout.slots if reader.layout else core())}
+    parts: dict[int, list[Wanted]] = {}
+    for want in group:
+        like = group[0] if want.name in tied else want
+        parts.setdefault(_usual_length(like, summaries), []).append(want)
+    return list(parts.values())
+
+
+def _lengths(want: Wanted, summary: Summary) -> dict[int, int]:
+    shapes = summary.shapes_of(want.name).items()
+    return {length: seen.records for (kind, length), seen in shapes if kind in want.slot.kinds}
+
+
+def _usual_length(want: Wanted, summaries: Summaries) -> int:
+    return majority((_lengths(want, summary) for summary in summaries.values()), want.length) or 0
+
+
+def _broken_rows(summaries: Summaries, reader: Expectation) -> Iterator[Finding]:
+    """A feature of variable length may have an inner shape, which its values must fill."""
+    for want in reader.wanted or ():
+        wrong = want.multiple > 1 and sightings(
+            summaries, [want], lambda w, s: s[0] in w.slot.kinds and max(s[1], 0) % w.multiple > 0
+        )
+        if wrong:
+            name, length = clip(want.name), wrong[0].shape[1]
+            yield located(
+                "feature-length",
+                f"{name} has {plural(length, 'value')}, but is read in rows of {want.multiple}",
+                wrong,
+                found=length,
+                notes=(f"the length is wrong in {extent(wrong, summaries)}",),
+                help=f"correct the shape of {name} in the reader's spec, or write whole rows",
+                throughout=is_throughout(wrong, summaries),
+            )
 
 
 def _size_names(want: Wanted) -> tuple[str, ...]:
@@ -62,18 +105,14 @@ class _Case:
     def names(self) -> tuple[str, ...]:
         return _size_names(self.group[0])
 
-    def lengths(self, path: str, want: Wanted) -> dict[int, int]:
-        shapes = self.summaries[path].shapes_of(want.name).items()
-        return {length: seen.records for (kind, length), seen in shapes if kind in want.slot.kinds}
-
     def usual(self) -> int:
         want = next(want for want in self.group if want.name == self.wrong[0].name)
-        return majority((self.lengths(path, want) for path in self.summaries), want.length) or 0
+        return _usual_length(want, self.summaries)
 
     def is_torn(self) -> bool:
         """Whether no setting could fit: features of one size differ, or were never padded."""
         for path in paths_of(self.wrong):
-            found = [set(self.lengths(path, want)) for want in self.group]
+            found = [set(_lengths(want, self.summaries[path])) for want in self.group]
             found = [lengths for lengths in found if lengths]
             if any(lengths != found[0] or len(lengths) > 2 or 0 in lengths for lengths in found):
                 return True
@@ -83,7 +122,7 @@ class _Case:
         name, length = clip(self.wrong[0].name), self.wrong[0].shape[1]
         expected = self.group[0].length
         amount = "another number of values" if length == OTHER_LENGTH else plural(length, "value")
-        source = f" ({self._settings(self.names)})" if self.names else ""
+        source = f" ({self.reader.settings(self.names)})" if self.names else ""
         help = f"fix the writer so that it pads or cuts {name} to {expected} values"
         if not self.names and self.usual() == length:
             help = f"give {name} {length} values in the reader's spec, or write it with {expected}"
@@ -97,7 +136,7 @@ class _Case:
     def wrong_flag(self) -> Finding:
         usual, sizes = self.usual(), self.reader.sizes
         most = [sighting for sighting in self.wrong if sighting.shape[1] == usual]
-        fitting, certain = self._sizes_that_fit(usual)
+        fitting, certain = self.sizes_that_fit(usual)
         changed = {name: size for name, size in fitting.items() if size != sizes[name]}
         features = list(dict.fromkeys(sighting.name for sighting in most))
         notes = [
@@ -115,8 +154,8 @@ class _Case:
             notes.append(
                 "the length is fixed when the data is written; it has nothing to do with GPU memory"
             )
-        help = f"write the data again with {self.reader.writer_flags(changed or self.names)}"
-        if changed and not rest and self._can_repad(most) and self.reader.layout:
+        help = f"write the data again with {self.reader.for_the_writer(changed or self.names)}"
+        if changed and not rest and self._can_repad(most):
             help += f", or re-pad it with `{repair_command(paths_of(most), self._repad_sizes())}`"
         if self.longest and changed.get(LENGTH, 0) > self.longest:
             notes.append(f"the model has only {self.longest} positions, so no flag fits this data")
@@ -124,11 +163,12 @@ class _Case:
             guess = "" if certain and not rest else "probably "
             too_long = self.longest and LENGTH in changed and sizes[LENGTH] > self.longest
             help = guess + self.reader.advice(changed) + ("" if too_long else f", or {help}")
-        message = f"records hold {self._amount(usual)}, but {self._settings(changed or self.names)}"
+        settings = self.reader.settings(changed or self.names)
+        message = f"records hold {self._amount(usual)}, but {settings}"
         return self._finding(message, most, notes, help)
 
     def stale_files(self) -> Finding:
-        paths, length = paths_of(self.wrong), self.wrong[0].shape[1]
+        paths, lengths = paths_of(self.wrong), sorted({s.shape[1] for s in self.wrong})
         every = sightings(self.summaries, self.reader.wanted or (), _has_wrong_length)
         every = [sighting for sighting in every if sighting.path in paths]
         sizes = {want.name: _size_names(want) for want in self.reader.wanted or ()}
@@ -141,15 +181,15 @@ class _Case:
                 "1 stale file holds" if len(paths) == 1 else f"{len(paths):,} stale files hold"
             )
         them = "it" if len(paths) == 1 else "them"
-        help = f"write {them} again with {self.reader.writer_flags(stale_sizes)}"
+        help = f"write {them} again with {self.reader.for_the_writer(stale_sizes)}"
         help = f"remove {them} from the input, or {help}" if whole else help
-        if self._can_repad(every) and self.reader.layout:
+        if self._can_repad(every):
             help += f", or re-pad {them} with `{repair_command(paths, self._repad_sizes())}`"
         inferred = all(name in self.reader.inferred for name in self.names)
         others = f"the rest hold {self._amount(self.usual())}"
         return self._finding(
-            f"{subject} {self._amount(length)}, but "
-            + (others if inferred else self._settings(self.names)),
+            f"{subject} {listing(map(self._amount, lengths), last='or')}, but "
+            + (others if inferred else self.reader.settings(self.names)),
             self.wrong,
             [
                 f"the length of {listing(features, 6)} differs in "
@@ -164,10 +204,11 @@ class _Case:
         evidence = {"expected": expected, "found": found, "notes": tuple(notes), "help": help}
         return located("feature-length", message, where, **evidence)
 
-    def _sizes_that_fit(self, length: int) -> tuple[dict[str, int], bool]:
+    def sizes_that_fit(self, length: int) -> tuple[dict[str, int], bool]:
         """The sizes that give `length` values, and whether they are more than a guess."""
         if len(self.names) == 1 or row_length(self.rows, length):
-            return sizes_for(self.names, length, {}, self.rows), True
+            sizes = sizes_for(self.group[0].slot.dims, length, {}, self.rows)
+            return sizes, bool(sizes)
         for kept in self.names:
             given = {kept: self.reader.sizes[kept]}
             other = sizes_for(self.names, length, given, ())
@@ -176,18 +217,17 @@ class _Case:
         return {}, False
 
     def _amount(self, length: int) -> str:
-        fitting, certain = self._sizes_that_fit(length)
+        fitting, certain = self.sizes_that_fit(length)
         if not certain:
             return plural(length, "value")
         return " of ".join(
             f"{fitting[name]} {SIZE_UNITS.get(name, 'values')}" for name in self.names
         )
 
-    def _settings(self, names: Sequence[str] | Mapping[str, int]) -> str:
-        return listing(f"{name} is {self.reader.sizes[name]}" for name in names)
-
     def _can_repad(self, where: Sequence[Sighting]) -> bool:
         """Only padding out is sure to work; a cut may lose tokens."""
+        if self.reader.layout is None or not self.reader.sizes.keys() <= SIZE_UNITS.keys():
+            return False
         wanted = {want.name: want for want in self.reader.wanted or ()}
         every = sightings(self.summaries, list(wanted.values()), _has_wrong_length)
         paths = set(paths_of(where))

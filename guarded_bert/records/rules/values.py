@@ -5,68 +5,88 @@ from __future__ import annotations
 import math
 from typing import Iterator, Mapping, NamedTuple
 
+from ...families.config import LABELS, SEGMENTS, VOCABULARY
+from ...families.layouts import WEIGHT
 from ...findings import Finding
+from ...findings.advice import Change, Setting
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..format.example import FLOAT, INT64
 from ..scan.summary import Extreme, FeatureSummary
 from .features import Summaries
 
+ROWS, CLASSES = "rows", "classes"
+
 _INT32 = 1 << 31
-_VOCABULARY_HELP = "use the config and vocabulary that made the data, or write the data again"
+_REWRITE = "fix the writer, and write the data again"
+_GUESS = "that is the custom where features have these names, and this model's may differ"
 
 
 class Bound(NamedTuple):
-    """A limit that the model sets, such as vocab_size, and where it was learned."""
+    """A limit that the model sets, and where it was learned.
+
+    Bounds are kept by a config's key or, where a graph shows them, by the feature's own name.
+    """
 
     value: int
     source: str
+    unit: str = ROWS
+    op: str | None = None  # The graph's op that takes the feature.
+    ignores_negatives: bool = False
 
 
 class _Breach(NamedTuple):
-    cause: str | int  # Breaches of one cause make one finding.
+    cause: object  # Breaches of one cause make one finding.
     complaint: str
     limit: int | None
     at: Extreme
-    help: str = "fix the writer, and write the data again"
+    help: str = _REWRITE
+    note: str = ""
+    doubt: str | None = None  # Why it is only suspected.
 
 
 def check_values(
     summaries: Summaries, reader: Expectation, bounds: Mapping[str, Bound]
 ) -> Iterator[Finding]:
-    causes: dict[str | int, list[tuple[str, str, _Breach]]] = {}
+    causes: dict[tuple[object, str | None], list[tuple[str, str, _Breach]]] = {}
     for path, summary in summaries.items():
         for want in reader.wanted or ():
             feature = summary.features.get(want.name)
             breach = feature and _breach(want, feature, reader, bounds)
             if breach:
-                causes.setdefault(breach.cause, []).append((path, want.name, breach))
-    for breaches in causes.values():
-        # The largest value tells what the bound would have to be.
-        path, name, breach = max(breaches, key=lambda each: each[2].at.value)
-        value = breach.at.value
-        paths = list(dict.fromkeys(each[0] for each in breaches))
-        others = dict.fromkeys(each[1] for each in breaches if each[1] != name)
-        bound = bounds.get(str(breach.cause))
-        yield Finding(
-            "value-out-of-range",
-            f"{clip(name)} holds {value}, {breach.complaint}",
-            path=path,
-            record=breach.at.record,
-            offset=breach.at.offset,
-            name=name,
-            expected=breach.limit,
-            found=value if math.isfinite(value) else str(value),
-            count=len(paths),
-            notes=(
-                f"{breach.cause} comes from {bound.source}" if bound else "",
-                f"{plural(len(paths), 'file')} hold such values: {listing(paths, 3)}"
-                if len(paths) > 1
-                else "",
-                f"so does {listing(others)}" if others else "",
-            ),
-            help=breach.help,
-        )
+                key = (breach.cause, breach.doubt)
+                causes.setdefault(key, []).append((path, want.name, breach))
+    for (_, doubt), breaches in causes.items():
+        finding = _finding(breaches)
+        if breaches[0][2].cause in reader.sizes:  # Positions beyond a wrong size only follow.
+            finding = finding.following("feature-length", "row-layout")
+        yield finding.softened(doubt) if doubt else finding
+
+
+def _finding(breaches: list[tuple[str, str, _Breach]]) -> Finding:
+    # The largest value tells what the bound would have to be.
+    path, name, breach = max(breaches, key=lambda each: each[2].at.value)
+    value = breach.at.value
+    paths = list(dict.fromkeys(each[0] for each in breaches))
+    others = dict.fromkeys(each[1] for each in breaches if each[1] != name)
+    spread = f"{plural(len(paths), 'file')} hold such values: {listing(paths, 3)}"
+    return Finding(
+        "value-out-of-range",
+        f"{clip(name)} holds {value}, {breach.complaint}",
+        path=path,
+        record=breach.at.record,
+        offset=breach.at.offset,
+        name=name,
+        expected=breach.limit,
+        found=value if math.isfinite(value) else str(value),
+        count=len(paths),
+        notes=(
+            breach.note,
+            spread if len(paths) > 1 else "",
+            f"so does {listing(others)}" if others else "",
+        ),
+        help=breach.help,
+    )
 
 
 def _breach(
@@ -78,29 +98,73 @@ def _breach(
         broken = feature.nan or next((end for end in ends if math.isinf(end.value)), None)
         if broken:
             return _Breach(want.name, "but it must be a finite number", None, broken)
-        if below == "weight" and ends and ends[0].value < 0:
-            return _Breach(want.name, "but a weight cannot be negative", 0, ends[0])
+        if below == WEIGHT and ends and ends[0].value < 0:
+            doubt = _doubt(reader, bounds)
+            return _Breach(want.name, "but a weight cannot be negative", 0, ends[0], doubt=doubt)
     if INT64 not in want.slot.kinds or INT64 not in feature.ranges:
         return None
     low, high = feature.ranges[INT64]
-    if isinstance(below, int) and high.value >= below:
-        return _Breach(want.name, f"but it must be below {below}", below, high)
-    if isinstance(below, str):
-        limit = bounds[below].value if below in bounds else reader.sizes.get(below)
-        if limit is not None and high.value >= limit:
-            breach = _Breach(below, f"but {below} is {limit}", limit, high)
-            return breach._replace(help=_help(below, int(high.value)) or breach.help)
-    if below is not None and low.value < 0:
-        return _Breach("negative", "but it cannot be negative", 0, low)
-    if reader.casts_to_int32 and (high.value >= _INT32 or low.value < -_INT32):
+    if want.name in bounds:
+        return _beyond_the_graphs(bounds[want.name], below, low, high, reader)
+    breach = _beyond_the_layouts(want, low, high, reader, bounds)
+    if not breach and reader.casts_to_int32 and (high.value >= _INT32 or low.value < -_INT32):
         at = high if high.value >= _INT32 else low
-        return _Breach("int32", "which does not survive the cast to int32", _INT32, at)
+        # An id that is only carried along wraps around without harm.
+        doubt = "the model may not use it" if below is None and reader.guessed else None
+        complaint = "which does not survive the cast to int32"
+        return _Breach("int32", complaint, _INT32, at, doubt=doubt)
+    return breach
+
+
+def _doubt(reader: Expectation, bounds: Mapping[str, Bound]) -> str | None:
+    """A model's config or checkpoint bears a guessed layout out."""
+    return _GUESS if reader.guessed and VOCABULARY not in bounds else None
+
+
+def _beyond_the_graphs(
+    bound: Bound, key: object, low: Extreme, high: Extreme, reader: Expectation
+) -> _Breach | None:
+    note = f"{bound.op} takes it, and has its size from {bound.source}"
+    if high.value >= bound.value:
+        needed = int(high.value) + 1
+        change = Change(Setting("", f"the number of {bound.unit}"), bound.value, needed)
+        help = f"{reader.flags.advise(change)} or more if the data is right; else write it again"
+        complaint = f"but {bound.source} has {bound.value} {bound.unit}"
+        # A table and the head that is tied to it share their key, and are one cause.
+        cause = key if isinstance(key, str) else bound.source
+        return _Breach(cause, complaint, bound.value, high, _help(key, needed) or help, note)
+    if low.value < 0:
+        doubt = "it gives all zeros there, which may be meant" if bound.ignores_negatives else None
+        return _Breach("negative", "but it cannot be negative", 0, low, note=note, doubt=doubt)
     return None
 
 
-def _help(key: str, largest: int) -> str | None:
-    if key in ("vocab_size", "type_vocab_size") and largest < _INT32:
-        return f"{_VOCABULARY_HELP}; this data needs a {key} of at least {largest + 1}"
-    if key == "num_labels":
-        return f"give the model at least {largest + 1} labels, or number the labels from 0"
+def _beyond_the_layouts(
+    want: Wanted, low: Extreme, high: Extreme, reader: Expectation, bounds: Mapping[str, Bound]
+) -> _Breach | None:
+    below, doubt = want.slot.below, _doubt(reader, bounds)
+    if isinstance(below, int) and high.value >= below:
+        return _Breach(want.name, f"but it must be below {below}", below, high, doubt=doubt)
+    if isinstance(below, str) and below in bounds and high.value >= bounds[below].value:
+        limit, source, *_ = bounds[below]
+        help = _help(below, int(high.value) + 1) or _REWRITE
+        note = f"{below} comes from {source}"
+        return _Breach(below, f"but {below} is {limit}", limit, high, help, note)
+    if isinstance(below, str) and below in reader.sizes and high.value >= reader.sizes[below]:
+        complaint = f"but {reader.settings([below])}"
+        unsure = doubt if below in reader.inferred else None
+        return _Breach(below, complaint, reader.sizes[below], high, doubt=unsure)
+    if below is not None and low.value < 0:
+        return _Breach("negative", "but it cannot be negative", 0, low, doubt=doubt)
+    return None
+
+
+def _help(key: object, needed: int) -> str | None:
+    if key in (VOCABULARY, SEGMENTS) and needed <= _INT32:
+        return (
+            "use the config and vocabulary that made the data, or write the data again; "
+            f"this data needs a {key} of at least {needed}"
+        )
+    if key == LABELS:
+        return f"give the model at least {needed} labels, or number the labels from 0"
     return None
