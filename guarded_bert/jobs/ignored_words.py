@@ -2,12 +2,71 @@
 
 from __future__ import annotations
 
-from typing import Collection, Iterator, Sequence
+import re
+from typing import Any, Collection, Iterator, Mapping, Sequence
 
-from ..findings import Finding
+from ..families.flags import INIT
+from ..findings import WARNING, Finding
+from ..findings.advice import Flags
 from ..findings.text import clip, nearest, quote
+from ..storage import files
 
 _MOST_FINDINGS = 5
+_FALSE = ("false", "f", "0", "no")
+
+
+def check_command_line(
+    words: Sequence[str], values: Mapping[str, Any], argparse_names: Collection[str] = ()
+) -> Iterator[Finding]:
+    """What absl dropped from a script's arguments. `values` are its flags once parsed."""
+    words = _with_flagfiles(words)
+    known = {*values, *(f"no{name}" for name in values), "flagfile", "undefok"}
+    strangers = []
+    for word, following in zip(words, [*words[1:], ""]):
+        name, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-") or any(other.startswith(name) for other in argparse_names):
+            continue  # argparse takes any beginning of a name.
+        if name == "undefok":
+            known.update(value.split(","))
+        elif name not in known:
+            strangers.append(word)
+        elif not equals and values.get(name) is True and following.lower() in _FALSE:
+            yield Finding(
+                "unknown-flag",
+                f"--{name} is read as true, and the word {following} after it is ignored",
+                name=name,
+                notes=("a switch takes its value only after an equals sign",),
+                help=f"pass --{name}=false",
+            )
+    strangers = [word for word in strangers if word.lstrip("-").partition("=")[0] not in known]
+    yield from check_leftovers(strangers, [*values, *argparse_names], only_typos=True)
+
+
+def check_empty_start(words: Sequence[str], flags: Flags) -> Iterator[Finding]:
+    """For a job that fine-tunes from its initializers: was it given a checkpoint's flag alone?"""
+    name = flags.usual(INIT)
+    given = {word.lstrip("-").partition("=")[0] for word in _with_flagfiles(words)}
+    if name in given and (flags.values or {}).get(name) == "":
+        yield Finding(
+            "weights-not-loaded",
+            f"--{name} is empty, so the job trains from random weights",
+            severity=WARNING,
+            name=name,
+            notes=("a shell variable that is not set gives this",),
+            help=f"give --{name} a checkpoint, or leave the flag out to train from scratch",
+        )
+
+
+def _with_flagfiles(words: Sequence[str]) -> list[str]:
+    from absl import flags
+
+    words = list(words[: words.index("--")] if "--" in words else words)
+    if any(files.is_stream(word.rpartition("=")[2]) for word in words):
+        return words  # The script has emptied the pipe, and a second read could wait for ever.
+    try:
+        return flags.FlagValues().read_flags_from_files(words)
+    except flags.Error:  # So the script's parser is another, or it would have failed too.
+        return words
 
 
 def check_leftovers(
@@ -18,12 +77,14 @@ def check_leftovers(
     takes_value = False
     for word in words:
         is_value, takes_value = takes_value, word.startswith("-") and "=" not in word
-        name, equals, value = word.lstrip("-").partition("=")
+        # Only a line of a flag file can have a space for its equals sign.
+        name, equals, value = re.sub(r"^([\w-]+)\s+=?\s*", r"\1=", word.lstrip("-")).partition("=")
         if word.startswith("-") and name and not name[0].isdigit():
             guess = nearest(name.replace("-", "_"), known, 0.8)
             if guess:
                 help = f"you probably meant --{guess}{equals}{quote(value) if equals else ''}"
-                message = f"--{clip(name)} is not a flag, and is ignored"
+                typed = word if name == guess else f"--{name}"
+                message = f"{clip(typed)} is not a flag, and is ignored"
                 findings.append(
                     Finding("unknown-flag", message, name=name, expected=guess, help=help)
                 )

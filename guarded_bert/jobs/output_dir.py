@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Iterator
+from typing import Iterable, Iterator
 
 from ..families.flags import OUTPUT, STEPS
 from ..findings import ERROR, Finding
@@ -14,8 +14,11 @@ from ..records.rules.input_paths import unexpanded
 from ..storage import files
 from ..weights.damage import DataCheck
 from ..weights.format.checkpoint import Checkpoint
-from ..weights.format.state_file import current_prefix, prefixes_in
+from ..weights.format.state_file import current_prefix, prefixes_in, state_path
+from ..weights.latest import hiding_folder, is_misread_as_pattern, latest_checkpoint
 from ..weights.locate import open_checkpoint
+
+_NOT_READ = ("unreadable-file", "unchecked")
 
 
 def another_folder(folder: str) -> str:
@@ -31,10 +34,16 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
     import shutil
     import tempfile
 
+    if is_misread_as_pattern(folder) and not prefixes_in(folder):
+        yield hiding_folder(folder, flags)
     local = files.on_this_machine(folder)
     if local is None:
         return
     name, existing = flags.name(OUTPUT, folder), os.path.abspath(local)
+    if os.path.isdir(state_path(local)) and not os.path.islink(state_path(local)):
+        message = f"{name} holds a folder where TensorFlow writes its state file at each save"
+        help = f"rename that folder, or {use_another_folder(folder, flags)}"
+        yield Finding("output-not-writable", message, path=state_path(folder), help=help)
     while not os.path.lexists(existing):
         existing = os.path.dirname(existing)
     try:
@@ -81,23 +90,33 @@ def check_steps_left(folder: str, last_step: int, flags: Flags = Flags()) -> Ite
         )
 
 
-def is_intact(checkpoint: Checkpoint | None) -> bool:
-    if checkpoint is None:
-        return False
-    return all(finding.severity != ERROR for finding in DataCheck(checkpoint).findings())
-
-
 def newest_intact(folder: str) -> str | None:
-    """The checkpoint with the highest step whose every tensor verifies."""
+    """The checkpoint with the highest step whose every tensor verifies.
+
+    None if a later one could not be read, since that one may be sound.
+    """
     for prefix in prefixes_in(folder):
-        checkpoint = open_checkpoint(prefix)[0]
-        if checkpoint and checkpoint.step() is not None and is_intact(checkpoint):
+        checkpoint, findings = _verify(prefix)
+        if _is_damage(findings):
+            continue
+        if checkpoint is None or any(finding.rule in _NOT_READ for finding in findings):
+            return None
+        if checkpoint.step() is not None:
             return prefix
     return None
 
 
 def intact_fallback(folder: str) -> str | None:
-    """What to resume from instead, if the folder's current checkpoint is damaged."""
-    if current_prefix(folder) is None or is_intact(open_checkpoint(folder)[0]):
-        return None
-    return newest_intact(folder)
+    """What to resume from instead, if the folder's state file or its checkpoint is damaged."""
+    latest = latest_checkpoint(folder)
+    findings = _verify(latest.prefix)[1] if latest.prefix else filter(None, [latest.problem])
+    return newest_intact(folder) if _is_damage(findings) else None
+
+
+def _verify(prefix: str) -> tuple[Checkpoint | None, list[Finding]]:
+    checkpoint, findings = open_checkpoint(prefix)
+    return checkpoint, DataCheck(checkpoint).findings() if checkpoint else findings
+
+
+def _is_damage(findings: Iterable[Finding]) -> bool:
+    return any(f.severity == ERROR and f.rule not in _NOT_READ for f in findings)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
-from typing import Callable
+from typing import NamedTuple
 
 from ..families.flags import INIT
-from ..findings import Finding, unchecked
+from ..findings import ERROR, Finding, unchecked
 from ..findings.advice import Change, Flags
 from ..findings.text import listing, nearest, quote
 from ..records.rules.input_paths import expanded, unexpanded
@@ -15,26 +16,22 @@ from ..storage import files, limits, sniff
 from ..storage.wire import Malformed
 from .format import sstable
 from .format.checkpoint import Checkpoint, parse_index
-from .format.state_file import STATE_FILE, current_prefix, prefixes_in, state_path
+from .format.state_file import STATE_FILE, prefixes_in
+from .latest import hidden_by_pattern, is_misread_as_pattern, latest_checkpoint
+from .other_formats import foreign as foreign
+from .other_formats import foreign_folder
+from .renamed import ends_like_an_index, renamed_index
 
 DOWNLOAD_AGAIN = "download or copy all of the checkpoint's files again"
 
 _PART = re.compile(r"(.+)(\.index|\.meta|\.data(-\d+-of-\d+|-?\*)?|\.\*|\.)")
-_CONVERT = "convert the weights to a name-based TensorFlow checkpoint, or download the original one"
-_FOREIGN_FILES = {
-    "pytorch_model.bin": sniff.PYTORCH,
-    "model.safetensors": sniff.SAFETENSORS,
-    "tf_model.h5": sniff.HDF5,
-}
-
-
-_Advise = Callable[[str], str]  # How to use this prefix instead.
 
 
 def open_checkpoint(path: str, flags: Flags = Flags()) -> tuple[Checkpoint | None, list[Finding]]:
     """Takes a prefix, or a folder with a state file. Without a checkpoint, there is a finding."""
     try:
-        opened = _open(path, lambda prefix: flags.advise(Change(INIT, path, prefix)))
+        search = _Search(path, flags)
+        opened = search.in_folder() if files.is_folder(path) else search.at_prefix(path)
     except (files.NeedsTensorFlow, limits.BeyondLimit) as error:
         opened = unchecked("the checkpoint", files.reason(error), path)
     except OSError as error:
@@ -47,102 +44,87 @@ def unreadable(path: str, error: OSError) -> Finding:
     return Finding("unreadable-file", message, path=path, help="check its permissions")
 
 
-def foreign(path: str, kind: str) -> Finding:
-    help = _CONVERT
-    if kind == sniff.LFS_POINTER:
-        help = "fetch the real files with `git lfs pull`"
-    elif sniff.is_archive(kind):
-        help = "unpack it, and pass the prefix of the .index file inside"
-    elif kind == sniff.WEB_PAGE:
-        help = "download it again: this looks like a server's error page"
-    elif kind in (sniff.TEXT, sniff.JSON):
-        help = "pass the prefix of the checkpoint's .index file"
-    message = f"this is {kind}, not a TensorFlow checkpoint"
-    return Finding("checkpoint-format", message, path=path, found=kind, help=help)
+class _Search(NamedTuple):
+    given: str
+    flags: Flags
 
+    def at_prefix(self, path: str) -> Checkpoint | Finding:
+        if files.exists(path + ".index"):
+            if is_misread_as_pattern(path):
+                return hidden_by_pattern(path, INIT, self.given, self.flags)
+            return _read_index(path)
+        part = _PART.fullmatch(path)
+        prefix = part.group(1) if part else path
+        folder, name = os.path.split(prefix)
+        if files.exists(prefix + ".index"):
+            message = "the path names one file of a checkpoint, not its prefix"
+            silent = "TensorFlow opens an .index path as a checkpoint with no variables, silently"
+            return self._wrong(message, prefix, silent if path.endswith(".index") else "")
+        if _has_data(prefix):
+            message = "the checkpoint's data is there, but its .index file is not"
+            help = renamed_index(prefix) or DOWNLOAD_AGAIN
+            return Finding("checkpoint-path", message, path=prefix + ".index", help=help)
+        matches = [] if part else files.glob(path)
+        if matches and all(map(ends_like_an_index, matches[:4])):
+            why = "it has the single-file format of TensorFlow 0.11"
+            return unchecked("the checkpoint", why, path)
+        if matches and name == STATE_FILE:
+            message = "the path names the state file, not a checkpoint"
+            return self._wrong(message, next(iter(prefixes_in(folder)), None))
+        if path in matches and not files.is_folder(path):
+            kind = sniff.identify(files.read_range(path, 0, 4096))
+            return foreign(path, kind or "a file of an unknown kind", self.flags, self.given)
+        return self._nothing_at(prefix)
 
-def _open(path: str, advise: _Advise) -> Checkpoint | Finding:
-    if files.is_folder(path):
-        return _open_folder(path, advise)
-    if files.exists(path + ".index"):
-        return _read_index(path)
-    part = _PART.fullmatch(path)
-    if part and files.exists(part.group(1) + ".index"):
-        silent = "TensorFlow opens an .index path as a checkpoint with no variables, without a word"
-        message = "the path names one file of a checkpoint, not its prefix"
-        return _wrong_path(
-            advise, path, message, part.group(1), silent if path.endswith(".index") else ""
+    def in_folder(self) -> Checkpoint | Finding:
+        folder = self.given
+        latest, present = latest_checkpoint(folder), prefixes_in(folder)
+        if latest.prefix:
+            return self.at_prefix(latest.prefix)
+        if latest.named and (files.exists(latest.named + ".index") or _has_data(latest.named)):
+            return self.at_prefix(latest.named)
+        if latest.problem and latest.problem.severity == ERROR:
+            finding = self._wrong(
+                latest.problem.message, latest.problem.expected, _holdings(folder)
+            )
+            return dataclasses.replace(finding, path=latest.problem.path)
+        if present:
+            message = "the folder has no `checkpoint` state file that says which one is meant"
+            return self._wrong(message, present[0], _holdings(folder), guess=len(present) > 1)
+        inside = (os.path.join(folder, name) for name in files.names_in(folder)[:50])
+        below = next((prefix for place in inside for prefix in prefixes_in(place)), None)
+        return foreign_folder(folder, self.flags, folder) or self._wrong(
+            "the folder holds no checkpoint", below, guess=True
         )
-    matches = files.glob(path)
-    if matches and not part and all(map(_is_single_file_checkpoint, matches[:4])):
-        return unchecked("the checkpoint", "it has the single-file format of TensorFlow 0.11", path)
-    folder = os.path.dirname(path)
-    if os.path.basename(path) == STATE_FILE and matches:
-        message = "the path names the state file, not a checkpoint"
-        return _wrong_path(advise, path, message, next(iter(prefixes_in(folder)), None))
-    if files.exists(path) and not part:
-        kind = sniff.identify(files.read_range(path, 0, 4096))
-        return foreign(path, kind or "a file of an unknown kind")
-    return _nothing_at(part.group(1) if part else path, path, advise)
 
+    def _nothing_at(self, prefix: str) -> Finding:
+        message, note = "there is no checkpoint with this prefix", unexpanded(prefix)
+        if note:
+            better = expanded(prefix)
+            usable = not files.has_scheme(better) and files.exists(better + ".index")
+            return self._wrong(message, better if usable else None, note)
+        folder = os.path.dirname(prefix)
+        present = prefixes_in(folder)
+        download = None if present else foreign_folder(folder or ".", self.flags, self.given)
+        stem = re.sub(r"-\d+$", "", prefix)
+        best = next((other for other in present if other.startswith(stem)), None)
+        best = best or nearest(prefix, present, 0)
+        return download or self._wrong(message, best, _holdings(folder), guess=True)
 
-def _open_folder(folder: str, advise: _Advise) -> Checkpoint | Finding:
-    prefix, present = current_prefix(folder), prefixes_in(folder)
-    if prefix and files.on_this_machine(folder) and not files.on_this_machine(prefix):
-        why = f"the state file points to {quote(prefix)}, which is not among the paths given"
-        help = f"for the copy in this folder, {advise(present[0])}" if present else None
-        return unchecked("the checkpoint", why, state_path(folder), help)
-    if prefix and (files.exists(prefix + ".index") or files.exists(prefix)):
-        return (
-            _open(prefix, advise)
-            if not files.is_folder(prefix)
-            else _nothing_at(prefix, folder, advise)
-        )
-    if prefix:
-        moved = os.path.join(folder, os.path.basename(prefix))
-        message = f"the state file points to {quote(prefix)}, which is not there"
-        best = moved if moved in present else next(iter(present), None)
-        return _wrong_path(advise, state_path(folder), message, best, _holdings(folder))
-    names = files.names_in(folder)
-    if present:
-        message = "the folder has no `checkpoint` state file to say which checkpoint is meant"
-        return _wrong_path(
-            advise, folder, message, present[0], _holdings(folder), guess=len(present) > 1
-        )
-    if {"saved_model.pb", "tfhub_module.pb"} & set(names):
-        inner = quote(os.path.join(folder, "variables", "variables"))
+    def _wrong(
+        self, message: str, prefix: str | None, note: str = "", guess: bool = False
+    ) -> Finding:
+        help = "pass the prefix of a checkpoint: the path of its .index file without that ending"
+        if prefix:
+            help = "probably " * guess + self.flags.advise(Change(INIT, self.given, prefix))
         return Finding(
-            "checkpoint-format",
-            "this is a Hub module or SavedModel, not a checkpoint",
-            path=folder,
-            found="a Hub module or SavedModel",
-            help=f"download the model's original checkpoint; the prefix {inner} probably has "
-            "other variable names",
+            "checkpoint-path", message, path=self.given, expected=prefix, notes=(note,), help=help
         )
-    for name, kind in _FOREIGN_FILES.items():
-        if name in names:
-            return foreign(os.path.join(folder, name), kind)
-    below = [prefix for name in names[:50] for prefix in prefixes_in(os.path.join(folder, name))]
-    return _wrong_path(
-        advise, folder, "the folder holds no checkpoint", next(iter(below), None), guess=True
-    )
 
 
-def _nothing_at(prefix: str, path: str, advise: _Advise) -> Finding:
+def _has_data(prefix: str) -> bool:
     folder, name = os.path.split(prefix)
-    if any(other.startswith(f"{name}.data-") for other in files.names_in(folder)):
-        message = "the checkpoint's data is there, but its .index file is not"
-        return Finding("checkpoint-path", message, path=prefix + ".index", help=DOWNLOAD_AGAIN)
-    message, note = "there is no checkpoint with this prefix", unexpanded(prefix)
-    if note:
-        better = expanded(prefix)
-        usable = not files.has_scheme(better) and files.exists(better + ".index")
-        return _wrong_path(advise, path, message, better if usable else None, note)
-    present = prefixes_in(folder)
-    stem = re.sub(r"-\d+$", "", prefix)
-    best = next((other for other in present if other.startswith(stem)), None)
-    best = best or nearest(prefix, present, 0) if present else None
-    return _wrong_path(advise, path, message, best, _holdings(folder), guess=True)
+    return any(other.startswith(f"{name}.data-") for other in files.names_in(folder))
 
 
 def _holdings(folder: str) -> str:
@@ -150,27 +132,6 @@ def _holdings(folder: str) -> str:
     if not files.is_folder(folder or "."):
         return f"there is no folder {quote(files.absolute(folder))}"
     return f"{quote(folder or '.')} holds {listing(names) or 'no checkpoint'}"
-
-
-def _wrong_path(
-    advise: _Advise,
-    path: str,
-    message: str,
-    prefix: str | None,
-    note: str = "",
-    guess: bool = False,
-) -> Finding:
-    help = "pass the prefix of a checkpoint: the path of its .index file without that ending"
-    if prefix:
-        help = f"{'probably ' if guess else ''}{advise(prefix)}"
-    return Finding("checkpoint-path", message, path=path, expected=prefix, notes=(note,), help=help)
-
-
-def _is_single_file_checkpoint(path: str) -> bool:
-    status = files.status(path)
-    if status.is_folder or status.size < sstable.FOOTER:
-        return False
-    return sstable.has_footer(files.read_range(path, status.size - sstable.FOOTER, sstable.FOOTER))
 
 
 def _read_index(prefix: str) -> Checkpoint | Finding:

@@ -1,0 +1,62 @@
+"""What is given as a checkpoint but is something else, and the way from there to a checkpoint."""
+
+from __future__ import annotations
+
+import os
+
+from ..families.flags import INIT
+from ..findings import Finding
+from ..findings.advice import Change, Flags
+from ..findings.text import flag, quote
+from ..records.repair.suggestion import unused_path
+from ..storage import files, sniff
+
+_CONVERTIBLE = "model.safetensors"
+_DOWNLOADS = {
+    _CONVERTIBLE: sniff.SAFETENSORS,
+    "pytorch_model.bin": sniff.PYTORCH,
+    "tf_model.h5": sniff.HDF5,
+}
+
+
+def foreign(path: str, kind: str, flags: Flags = Flags(), given: str | None = None) -> Finding:
+    """`given` is what the user passed, if that is not the file itself."""
+    help = "convert the weights to a name-based TensorFlow checkpoint, or download the original one"
+    if kind == sniff.LFS_POINTER:
+        help = "fetch the real files with `git lfs pull`"
+    elif sniff.is_archive(kind):
+        help = "unpack it, and pass the prefix of the .index file inside"
+    elif kind == sniff.WEB_PAGE:
+        help = "download it again: this looks like a server's error page"
+    elif kind in (sniff.TEXT, sniff.JSON):
+        help = "pass the prefix of the checkpoint's .index file"
+    elif os.path.basename(path) in _DOWNLOADS:
+        help = _convert(os.path.dirname(path) or ".", given or path, flags)
+    message = f"this is {kind}, not a TensorFlow checkpoint"
+    return Finding("checkpoint-format", message, path=path, found=kind, help=help)
+
+
+def foreign_folder(folder: str, flags: Flags, given: str) -> Finding | None:
+    names = files.names_in(folder)
+    if {"saved_model.pb", "tfhub_module.pb"} & set(names):
+        inner = quote(os.path.join(folder, "variables", "variables"))
+        return Finding(
+            "checkpoint-format",
+            "this is a Hub module or SavedModel, not a checkpoint",
+            path=folder,
+            found="a Hub module or SavedModel",
+            help=f"download the model's original checkpoint; the prefix {inner} probably has "
+            "other variable names",
+        )
+    name = next((name for name in _DOWNLOADS if name in names), None)
+    return foreign(os.path.join(folder, name), _DOWNLOADS[name], flags, given) if name else None
+
+
+def _convert(folder: str, given: str, flags: Flags) -> str:
+    name = os.path.basename(files.absolute(folder).rstrip("/"))
+    output = unused_path(f"{name}-tf")  # Here, since a download's cache is no place to write.
+    advice = flags.advise(Change(INIT, given, os.path.join(output, "bert_model.ckpt")))
+    help = f"run `guarded-bert convert {quote(folder)} {flag('output_dir', output)}`, and {advice}"
+    if files.exists(os.path.join(folder, _CONVERTIBLE)):
+        return help
+    return f"download the model's {_CONVERTIBLE} into the same folder, {help}"
