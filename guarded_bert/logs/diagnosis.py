@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from typing import Iterable
+import traceback
+from typing import Iterable, Mapping
 
-from ..findings import ERROR, Finding
+from ..families import flags
+from ..findings import ERROR, Finding, Flags
 from ..findings.rules import RULES
 from ..findings.text import clip, listing
 from .context import CONTEXT, LogContext
 from .phrases import Hits, find_phrases
-from .symptoms import INIT, OUTPUT, RECORDS, SYMPTOMS, Symptom
+from .silent_faults import SETTLED_BY, SIGNS, silent_faults
+from .symptoms import SYMPTOMS
+from .symptoms.symptom import OUTPUT, Check, Symptom
 
 GET_ESTIMATOR = "use TensorFlow 2.15 on Python 3.9 to 3.11, or 1.15 on Python 3.7"
 
-_PHRASES = {**{name: symptom.phrase for name, symptom in SYMPTOMS.items()}, **CONTEXT}
-_SILENT_SETTLED_BY = {
-    "weights-not-loaded": INIT,
-    "untrained-model": OUTPUT,
-    "init-checkpoint-ignored": OUTPUT,
-    "resume-mismatch": OUTPUT,
-    "no-records": RECORDS,
-}
+_PHRASES = {**{name: symptom.phrase for name, symptom in SYMPTOMS.items()}, **CONTEXT, **SIGNS}
 
 # What a finding explains away, because TensorFlow prints it for the same fault.
 _CONSEQUENCES = {
@@ -34,22 +31,21 @@ _CONSEQUENCES = {
     "no-input-files": ("no-records", "input-ended-early"),
     "weights-not-loaded": ("untrained-model",),
     "wrong-compression": ("corrupt-record",),
+    "variable-mismatch": ("weights-not-loaded",),
 }
 
 
-def diagnose(chunks: Iterable[str]) -> list[Finding]:
-    """One finding to a rule, the likeliest first."""
+def diagnose(chunks: Iterable[str], script: Flags | None = None) -> list[Finding]:
+    """One finding to a rule, the likeliest first. Without `script`, its flags come from the log."""
     found = find_phrases(chunks, _PHRASES)
-    context = LogContext(found)
+    log = LogContext(found, script)
     by_rule: dict[str, Finding] = {}
     for name, symptom in SYMPTOMS.items():
         if name in found:
-            by_rule.setdefault(symptom.rule, _finding(symptom, found[name], context))
-    died_without_results = bool(by_rule) and not any(name.startswith("results") for name in found)
-    for finding in context.silent_failures():
-        if finding.rule == "untrained-model" and died_without_results:
-            continue
-        help = _help(finding, _SILENT_SETTLED_BY.get(finding.rule, ()), context)
+            by_rule.setdefault(symptom.rule, _finding(symptom, found[name], log))
+    crashed = any(finding.severity == ERROR for finding in by_rule.values())
+    for finding in silent_faults(log, crashed):
+        help = _help(finding, SETTLED_BY.get(finding.rule, ()), log)
         by_rule.setdefault(finding.rule, dataclasses.replace(finding, help=help))
     explained: set[str] = set()
     for rule in sorted(by_rule, key=lambda rule: rule != "truncated-record"):
@@ -58,14 +54,33 @@ def diagnose(chunks: Iterable[str]) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.severity != ERROR)
 
 
-def _finding(symptom: Symptom, hits: Hits, context: LogContext) -> Finding:
+def diagnose_error(error: BaseException, script: Flags | None = None) -> list[Finding]:
+    """From the error's text and the line that raised it, which is all that a KeyError has."""
+    frames = list(traceback.walk_tb(error.__traceback__))[-1:]
+    raised_by = traceback.StackSummary.extract(iter(frames))
+    code = "".join(frame.line or "" for frame in raised_by if isinstance(error, KeyError))
+    findings = diagnose([f"{code}\n{type(error).__name__}: {error}"], script)
+    labels = [
+        f"{name} has {listing(map(repr, table), 8)}"
+        for frame, _ in frames
+        for name, table in {**frame.f_globals, **frame.f_locals}.items()
+        if isinstance(table, Mapping) and re.search(rf"\b{re.escape(name)}\[", code)
+    ]
+    return [
+        dataclasses.replace(f.noting(*labels) if f.rule == "unknown-label" else f, count=1)
+        for f in findings
+    ]
+
+
+def _finding(symptom: Symptom, hits: Hits, log: LogContext) -> Finding:
     groups = {key: clip(" ".join(text.split()), 400) for key, text in hits.variants[0].items()}
     groups = {key: text.rstrip(",:;") for key, text in groups.items()}
     names = list(dict.fromkeys(variant["name"] for variant in hits.variants if "name" in variant))
     unsaid = [key for key in ("expected", "found") if key in groups and key not in symptom.message]
     finding = Finding(
         symptom.rule,
-        re.sub(r"\{(\w+)\}", lambda match: groups.get(match.group(1), ""), symptom.message),
+        log.worded(symptom.message, groups),
+        symptom.severity,
         path=groups.get("path"),
         offset=int(groups["offset"]) if "offset" in groups else None,
         name=groups.get("name"),
@@ -74,12 +89,14 @@ def _finding(symptom: Symptom, hits: Hits, context: LogContext) -> Finding:
         count=hits.count,
         notes=(
             listing(f"{key}: {_value(groups[key])}" for key in unsaid),
-            context.reader_note() if symptom.rule == "feature-length" else "",
+            log.reader_note() if symptom.rule == "feature-length" else "",
             f"the same is said of {listing(names[1:])}" if names[1:] else "",
-            symptom.note,
+            log.worded(symptom.note),
         ),
     )
-    return dataclasses.replace(finding, help=_help(finding, symptom.settled_by, context))
+    check = next((check for check in symptom.perhaps if log.has(check[0])), symptom.settled_by)
+    help = _help(finding, check, log) if check or not symptom.help else log.worded(symptom.help)
+    return dataclasses.replace(finding, help=help)
 
 
 def _value(text: str | None) -> object:
@@ -89,24 +106,23 @@ def _value(text: str | None) -> object:
     return numbers[0] if len(numbers) == 1 else numbers
 
 
-def _help(finding: Finding, settled_by: tuple[str, ...], context: LogContext) -> str:
+def _help(finding: Finding, check: Check, log: LogContext) -> str:
     if finding.rule == "tensorflow-version" and finding.name == "estimator":
         return GET_ESTIMATOR
     if finding.rule == "tensorflow-version":
         return "use TensorFlow 1.15, on Python 3.7 with protobuf<3.21"
-    if not settled_by:
+    if not check:
         fix = RULES[finding.rule].fix
         return fix[0].lower() + fix[1:].rstrip(".")
     known = {}
-    if finding.path and settled_by[0] == "init_checkpoint":
-        known["init_checkpoint"] = (
-            re.sub(r"\.data-\d+-of-\d+$", "", finding.path)
-            if finding.rule == "checkpoint-truncated"
-            else finding.path
-        )
-    elif finding.path and finding.rule in ("no-input-files", "untrained-model"):
-        known[settled_by[0]] = finding.path
-    command = context.check_command(settled_by, known)
-    if settled_by == OUTPUT:
-        command += " --do_eval" if finding.rule == "untrained-model" else " --do_train"
+    if finding.path and finding.rule == "checkpoint-truncated":
+        known[flags.INIT.flag] = re.sub(r"\.data-\d+-of-\d+$", "", finding.path)
+    elif finding.path and (
+        check[0] == flags.INIT or finding.rule in ("no-input-files", "untrained-model")
+    ):
+        known[check[0].flag] = finding.path
+    command = log.check_command(check, known)
+    if check == OUTPUT:
+        mode = flags.DO_EVAL if finding.rule == "untrained-model" else flags.DO_TRAIN
+        command += f" --{mode.flag}"
     return f"to settle it, run `{command}`"

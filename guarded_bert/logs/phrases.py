@@ -9,20 +9,24 @@ from typing import BinaryIO, Dict, Iterable, Iterator, Mapping, NamedTuple, Patt
 
 from ..storage.text_files import encoding_of
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 19
 _LONGEST_MATCH = 8 << 10
-_MOST_VARIANTS = 512
+_MOST_VARIANTS = 2048
+_RETURN_ENDS_LINE = bytes.maketrans(b"\r", b"\n")
+_LONGEST_COLOUR = 23
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 
 
 class Phrase(NamedTuple):
-    anchor: str  # A word in every match. Looking for it first is what makes a large log quick.
+    anchors: tuple[bytes, ...]  # Every match has one. They are rare words, and have no digits.
     pattern: Pattern[str]
 
 
-def phrase(anchor: str, pattern: str) -> Phrase:
+def phrase(anchors: str, pattern: str) -> Phrase:
     """A space in the pattern stands for any white space or none, as pasted logs lose theirs."""
-    return Phrase(anchor, re.compile(pattern.replace(" ", r"\s{0,80}")))
+    return Phrase(
+        tuple(anchors.encode().split(b"|")), re.compile(pattern.replace(" ", r"\s{0,80}"))
+    )
 
 
 @dataclasses.dataclass
@@ -47,14 +51,22 @@ def text_chunks(stream: BinaryIO) -> Iterator[str]:
 def find_phrases(chunks: Iterable[str], phrases: Mapping[str, Phrase]) -> Found:
     found: Found = {}
     seen: set[object] = set()
-    resume = dict.fromkeys(phrases, 0)  # Where each phrase's last match ended, in `text`.
-    for text, settled in _windows(chunks):
-        for name, (anchor, pattern) in phrases.items():
-            start, resume[name] = resume[name], 0
-            for match in pattern.finditer(text, start) if anchor in text else ():
-                if match.start() >= settled:
+    resume: dict[str, int] = {}  # Where a phrase's last match ended, in the next window.
+    for settled, rest in _windows(chunks):
+        starts, resume = resume, {}
+        gist = _gist(settled + rest)
+        present = [
+            name for name, phrase in phrases.items() if any(a in gist for a in phrase.anchors)
+        ]
+        if not present:
+            continue
+        settled = _COLOUR.sub("", settled)
+        text = settled + _COLOUR.sub("", rest)
+        for name in present:
+            for match in phrases[name].pattern.finditer(text, starts.get(name, 0)):
+                if match.start() >= len(settled):
                     break
-                resume[name] = max(match.end() - settled, 0)
+                resume[name] = max(match.end() - len(settled), 0)
                 hits = found.setdefault(name, Hits())
                 hits.count += 1
                 if len(hits.variants) < _MOST_VARIANTS and (name, match.groups()) not in seen:
@@ -63,14 +75,22 @@ def find_phrases(chunks: Iterable[str], phrases: Mapping[str, Phrase]) -> Found:
     return found
 
 
-def _windows(chunks: Iterable[str]) -> Iterator[tuple[str, int]]:
-    """Text, and how much of it is settled. The rest comes again at the start of the next."""
+def _gist(text: str) -> bytes:
+    """The distinct lines, without digits. A large log is a few lines over and over, so looking for
+    anchors in this is what makes it quick."""
+    lines = text.encode("ascii", "ignore").translate(_RETURN_ENDS_LINE, b"0123456789").split(b"\n")
+    return b"\n".join(set(lines))
+
+
+def _windows(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Text that is settled, and what follows it, which comes again at the start of the next."""
     text = ""
     for chunk in chunks:
         text += chunk
-        if "\x1b" in text:
-            text = _COLOUR.sub("", text)
         if len(text) > 2 * _LONGEST_MATCH:
-            yield text, len(text) - _LONGEST_MATCH
-            text = text[-_LONGEST_MATCH:]
-    yield text, len(text)
+            cut = len(text) - _LONGEST_MATCH
+            colour = text.rfind("\x1b", cut - _LONGEST_COLOUR, cut)
+            cut = colour if colour > 0 else cut
+            yield text[:cut], text[cut:]
+            text = text[cut:]
+    yield text, ""

@@ -33,11 +33,16 @@ RULES = (
     Rule(
         "nothing-to-train",
         "warning",
-        "output_dir has already reached the last step",
-        meaning="num_train_steps is the step to stop at, not a number of further steps.",
-        fix="Raise it, or use a new output_dir.",
+        "The job has no step to take",
+        meaning="output_dir has already reached the last step: num_train_steps is the step to "
+        "stop at, not a number of further steps. It is an error when the count itself is 0, as "
+        "with fewer examples than one batch, since Estimator refuses that.",
+        fix="Ask for more steps, or use a new output_dir.",
         switch_off="When finished jobs are restarted as a matter of course.",
-        symptoms=("Skipping training since max_steps has already saved.",),
+        symptoms=(
+            "Skipping training since max_steps has already saved.",
+            "Must specify max_steps > 0",
+        ),
     ),
     Rule(
         "untrained-model",
@@ -81,6 +86,17 @@ RULES = (
         fix="Use the vocabulary and the config of one and the same model.",
         switch_off="When the tokenizer has other special tokens.",
         symptoms=("KeyError: '[CLS]'",),
+    ),
+    Rule(
+        "unknown-label",
+        "error",
+        "A row's label is not one that the script knows",
+        meaning="The script turns labels into numbers with a fixed table, and ends in a bare "
+        "KeyError. The usual causes are a header row, labels counted from 1, and a wrong column.",
+        fix="Give the file the script's labels, or the script the file's.",
+        switch_off="Switching it off only restores Python's own message.",
+        symptoms=("label_map[example.label] KeyError: 'label'",),
+        stands_for=("KeyError",),
     ),
     Rule(
         "unknown-flag",
@@ -130,7 +146,11 @@ RULES = (
         "0. A one-pass evaluation or prediction that reaches its end is fine.",
         fix="Repeat the training input, or ask for fewer steps.",
         switch_off="When max_steps is only a ceiling on a fixed number of epochs.",
-        symptoms=("End of sequence", "Training with estimator made no steps"),
+        symptoms=(
+            "End of sequence",
+            "Training with estimator made no steps",
+            "Your input ran out of data; interrupting training.",
+        ),
     ),
     Rule(
         "input-stalled",
@@ -150,17 +170,32 @@ RULES = (
         fix="Lower the learning rate or lengthen the warm-up, and resume from a checkpoint "
         "before the NaN.",
         switch_off="Switching it off only restores TensorFlow's own message.",
-        symptoms=("NaN loss during training.",),
+        symptoms=("NaN loss during training.", "Invalid loss, terminating training"),
     ),
     Rule(
         "out-of-memory",
         "error",
-        "The device ran out of memory",
-        meaning="The batch and the model do not fit.",
-        fix="Lower the batch size. Lowering max_seq_length needs data of that length.",
+        "The device or the machine ran out of memory",
+        meaning="On a GPU or TPU, the batch and the model do not fit. When Slurm, Kubernetes or "
+        "the kernel kills the job, it is the machine's memory, and only `diagnose` can say so.",
+        fix="For the device, lower the batch size; lowering max_seq_length needs data of that "
+        "length. For the machine, ask for more memory or use a smaller shuffle buffer.",
         switch_off="Switching it off only restores TensorFlow's own message.",
-        symptoms=("OOM when allocating tensor with shape",),
+        symptoms=(
+            "OOM when allocating tensor with shape",
+            "Detected 1 oom-kill event",
+            "OOMKilled",
+        ),
         stands_for=("ResourceExhaustedError",),
+    ),
+    Rule(
+        "time-limit",
+        "error",
+        "The scheduler ended the job at its time limit",
+        meaning="Slurm or Kubernetes stopped the job from outside, so only `diagnose` reports it.",
+        fix="Ask for more time, or submit the job again so that it resumes.",
+        switch_off="Never: it does not stop a job.",
+        symptoms=("DUE TO TIME LIMIT", "Job was active longer than specified deadline"),
     ),
     Rule(
         "tensorflow-version",

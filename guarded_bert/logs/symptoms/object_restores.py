@@ -1,0 +1,141 @@
+"""Restoring objects with tf.train.Checkpoint, and loading Keras's weights files."""
+
+from __future__ import annotations
+
+from ...findings import WARNING
+from ..phrases import phrase
+from .symptom import KEY, NUMBER, SHAPE, Symptom
+
+_FIRST_ONLY = "only the first variable that differs is named"
+_SAME_SIZES = "build the model with the sizes that `guarded-bert inspect` shows for the weights"
+_SAME_TREE = (
+    "give tf.train.Checkpoint the attribute names that `guarded-bert inspect` shows for the file"
+)
+_DOWNLOAD = "download or copy it again"
+
+
+def _shapes(anchor: str, pattern: str, subject: str = "{name}") -> Symptom:
+    sides = {side: rf"\((?P<{side}>{SHAPE})\)" for side in ("expected", "found")}
+    for side, group in sides.items():
+        pattern = pattern.replace(f"<{side}>", group)
+    message = subject + " is [{expected}] in the model, but [{found}] in the saved weights"
+    return Symptom(
+        "variable-mismatch", phrase(anchor, pattern), message, _FIRST_ONLY, help=_SAME_SIZES
+    )
+
+
+SYMPTOMS = {
+    "object-shape": _shapes(
+        "incompatible",
+        r"Received incompatible tensor with shape <found> when attempting to restore variable "
+        rf"with shape <expected> and name {KEY}(:0)?\.(?!\w)",
+    ),
+    "keras-2-shape": _shapes(
+        "mismatch",
+        rf"Cannot assign value to variable \W{{1,2}} {KEY}(:0)?\W{{1,2}}: Shape mismatch\. The "
+        r"variable shape <expected>, and the assigned value shape <found>",
+    ),
+    "keras-3-shape": _shapes(
+        "variable.shape",
+        r"variable\.shape=<expected>, Received: value\.shape=<found>",
+        "a variable",
+    ),
+    "hdf5-shape": _shapes(
+        "mismatch",
+        rf"Shape mismatch in layer #\d+ \(named \S{{1,200}}\) for weight {KEY}(:0)?\. Weight "
+        r"expects shape <expected>\. Received saved weight with shape <found>",
+    ),
+    "layer-count": Symptom(
+        "variable-mismatch",
+        phrase(
+            "mismatch",
+            rf"Layer count mismatch when loading weights from file\. Model expected "
+            rf"(?P<expected>{NUMBER}) layers, found (?P<found>{NUMBER})",
+        ),
+        "the model has {expected} layers with weights, but the file has {found}",
+        help="build the model that saved the file, load it, and then change its layers",
+    ),
+    "hdf5-cut": Symptom(
+        "checkpoint-truncated",
+        phrase(
+            "stored_eo",
+            rf"truncated file: eof = (?P<found>{NUMBER}), sblock->base_addr = \d+, "
+            rf"stored_eo[fa] = (?P<expected>{NUMBER})",
+        ),
+        "an HDF5 weights file has {found} bytes, but should have {expected}",
+        help=_DOWNLOAD,
+    ),
+    "not-hdf5": Symptom(
+        "checkpoint-format",
+        phrase("signature", r"file signature not found"),
+        "a weights file is not an HDF5 file",
+        "Keras 2 says the same of a .keras file that is cut short",
+        help="see what it is with `guarded-bert inspect`",
+    ),
+    "not-a-keras-archive": Symptom(
+        "checkpoint-format",
+        phrase(
+            "zip",
+            r"File not found: filepath=(?P<path>[^\n]{1,400}?)\. Please ensure the file is an "
+            r"accessible `\.keras` zip|saving_lib\.py[\s\S]{0,2000}?File is not a zip file",
+        ),
+        "a .keras file is absent, cut short, or not a zip archive",
+        help="see what it is with `guarded-bert inspect`",
+    ),
+    "keras-3-format": Symptom(
+        "checkpoint-format",
+        phrase("filepath=", r"File format not supported: filepath=(?P<path>[^\n]{1,400}?)\. Keras"),
+        "Keras 3 loads only .keras and .h5 files",
+        help="restore a TensorFlow checkpoint with tf.train.Checkpoint, or use tf_keras",
+    ),
+    "name-based": Symptom(
+        "weights-not-loaded",
+        phrase("attributes", r"Some objects had attributes which were not restored"),
+        "a name-based checkpoint was restored into objects whose variables have other names",
+        "a path that ends in .index looks the same",
+        help="use an object-based checkpoint of this model",
+    ),
+    "unbound-objects": Symptom(
+        "weights-not-loaded",
+        phrase(
+            "checkpointed",
+            r"Python objects (that )?were not bound to checkpointed values|"
+            r"Nothing except the root object matched a checkpointed value",
+        ),
+        "the checkpoint has no values for some of the model's objects",
+        help=_SAME_TREE,
+    ),
+    "unrestored-values": Symptom(
+        "weights-not-loaded",
+        phrase(
+            "(root)",
+            r"(could not be found in the restored object|Unresolved object in checkpoint): "
+            r"\(root\)\.(?!\S{0,200}?(optimizer|save_counter|keras_api))"
+            r"(?P<name>[\w.-]{1,200}?)(?=\s|WARNING|W\d{4}|$)",
+        ),
+        "the checkpoint's {name} was restored into nothing",
+        "that is fine for a head that this model drops, but not for its encoder",
+        help=_SAME_TREE,
+        severity=WARNING,
+    ),
+    "by-names": Symptom(
+        "weights-not-loaded",
+        phrase("name-based", r"Restoring a name-based tf\.train\.Saver checkpoint using"),
+        "a name-based checkpoint was given to an object restore, and may have loaded nothing",
+        "only variables with the very same names load; a path that ends in .index looks the same",
+        help="use an object-based checkpoint of this model",
+        severity=WARNING,
+    ),
+    "skipped-weights": Symptom(
+        "weights-not-loaded",
+        phrase(
+            "Skipping|objects",
+            r"Skipping loading (of )?weights for layer|Could not load weights in object|"
+            r"Warning: A total of \d+ objects could not be loaded",
+        ),
+        "Keras skipped weights that do not fit the model",
+        "that is fine for a new head, but not for the encoder",
+        help=_SAME_SIZES,
+        severity=WARNING,
+    ),
+}
