@@ -74,10 +74,10 @@ def parse_index(prefix: str, index: bytes) -> Checkpoint:
     slices: dict[str, list[Piece]] = {}
     for key, value in sstable.items(index):
         if not key:
-            shards = _field(dict(fields(value)), 1, 0)
+            shards = field_of(dict(fields(value)), 1, 0)
             continue
         entry = dict(fields(value))
-        piece = Piece(*(_field(entry, number, 0) for number in (3, 4, 5, 6)))
+        piece = Piece(*(field_of(entry, number, 0) for number in (3, 4, 5, 6)))
         if min(piece) < 0 or piece.shard >= shards or piece.offset + piece.size >= 1 << 60:
             raise Malformed("an entry points outside the data shards")
         sliced = _SLICE_KEY.match(key)
@@ -85,11 +85,11 @@ def parse_index(prefix: str, index: bytes) -> Checkpoint:
         if sliced:
             slices.setdefault(name, []).append(piece)
             continue
-        dims = [dim for number, dim in fields(_field(entry, 2, b"")) if number == 2]
-        shape = tuple(_field(dict(fields(_typed(dim, b""))), 1, 0) for dim in dims)
+        dims = [dim for number, dim in fields(field_of(entry, 2, b"")) if number == 2]
+        shape = tuple(field_of(dict(fields(_typed(dim, b""))), 1, 0) for dim in dims)
         if any(size < 0 for size in shape):
             raise Malformed("a tensor has a negative dimension")
-        dtype = _field(entry, 1, 0)
+        dtype = field_of(entry, 1, 0)
         pieces = tuple(slices.get(name, ())) if 7 in entry else (piece,)
         tensors[name] = Tensor(name, _DTYPES.get(dtype, f"type {dtype}"), shape, pieces)
     if shards < 1:
@@ -97,7 +97,7 @@ def parse_index(prefix: str, index: bytes) -> Checkpoint:
     return Checkpoint(prefix, shards, tensors)
 
 
-def _field(message: dict[int, Any], number: int, default: Any) -> Any:
+def field_of(message: dict[int, Any], number: int, default: Any) -> Any:
     return _typed(message.get(number, default), default)
 
 

@@ -1,0 +1,127 @@
+"""What can be said of an object-based checkpoint, or a Keras file, before anything is loaded."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import re
+from typing import Collection, Iterator, Mapping
+
+from ..families.config import DEPTH, BertConfig
+from ..families.flags import INIT
+from ..families.object_models import object_sizes
+from ..findings import ERROR, Finding, Flags, unchecked
+from ..findings.advice import Change
+from ..findings.text import listing, quote
+from ..storage import files
+from ..weights.damage import DataCheck, checkpoint_errors
+from ..weights.fit import Pair, check_fit
+from ..weights.format.checkpoint import OBJECT_GRAPH, Checkpoint
+from ..weights.format.object_graph import SavedObjects, read_objects
+from ..weights.format.state_file import current_prefix, prefixes_in, step_in_name
+from ..weights.latest import make_current
+from ..weights.locate import open_checkpoint
+from ..weights.object_tree import ObjectTree
+
+_DAMAGE = ("checkpoint-truncated", "checkpoint-corrupt", "checkpoint-not-finite")
+
+
+def open_prefix(path: str, flags: Flags) -> tuple[Checkpoint | None, list[Finding]]:
+    """As tf.train.Checkpoint opens it: a folder with a state file will not do."""
+    if not path or not files.is_folder(path) or files.exists(path + ".index"):
+        checkpoint, findings = open_checkpoint(path, flags) if path else (None, [_empty()])
+        return checkpoint, [with_way_back(finding, path) for finding in findings]
+    checkpoint, findings = open_checkpoint(path, flags)
+    if checkpoint is None:
+        return None, findings
+    message = "the path names a folder, but a restore takes a checkpoint's prefix"
+    help = flags.advise(Change(INIT, path, checkpoint.prefix))
+    help += ", or restore tf.train.latest_checkpoint(folder)"
+    finding = Finding("checkpoint-path", message, path=path, expected=checkpoint.prefix, help=help)
+    return None, [finding]
+
+
+def _empty() -> Finding:
+    help = "pass a checkpoint's prefix, or None to restore nothing"
+    return Finding("checkpoint-path", "the checkpoint's path is empty", help=help)
+
+
+def check_reading(
+    checkpoint: Checkpoint, needed: Collection[str], weights: Collection[str]
+) -> list[Finding]:
+    """Damage to the tensors that a restore reads, of which `weights` must be finite."""
+    findings = DataCheck(checkpoint, {OBJECT_GRAPH, *needed}, weights).findings()
+    return [with_way_back(finding, checkpoint.prefix) for finding in findings]
+
+
+def check_pairs(
+    checkpoint: Checkpoint, saved: SavedObjects, model: ObjectTree, paired: Mapping[int, int]
+) -> list[Finding]:
+    """`paired` takes saved nodes to the model's."""
+    variables = model.variables([node for node in paired.values() if node in model.paths])
+    both = [(node, saved.tensors[n]) for n, node in paired.items() if n in saved.tensors]
+    # Types are left to TensorFlow, since some variables cast what they are given.
+    pairs = {n: Pair(variables[n]._replace(dtype=t.dtype), t) for n, t in both if n in variables}
+    weights = [pair for node, pair in pairs.items() if node in model.weights]
+    needed = [tensor.name for _, tensor in both] + _awaited(saved, model, paired)
+    misfits = check_fit(checkpoint.prefix, weights) or check_fit(checkpoint.prefix, pairs.values())
+    sizes = sizes_of(saved)
+    help = "build the model with the checkpoint's sizes"
+    help += f", {json.dumps(sizes, sort_keys=True)}" if sizes else ""
+    help += "; or restore only the part that fits, such as the encoder"
+    return [
+        *check_reading(checkpoint, needed, {tensor.name for _, tensor in weights}),
+        *(dataclasses.replace(misfit, help=help) for misfit in misfits),
+    ]
+
+
+def _awaited(saved: SavedObjects, model: ObjectTree, paired: Mapping[int, int]) -> list[str]:
+    """Tensors that will be read once a layer or an optimizer builds its variables."""
+    nodes = [slot for slot, owners in saved.slots.items() if all(n in paired for n in owners)]
+    built = {(), *(scope for weight in model.weights for scope in model.scopes(weight))}
+    for theirs, ours in paired.items():
+        if model.paths.get(ours, ()) not in built:
+            nodes += saved.tree.nodes[theirs].children.values()
+    return [saved.tensors[node].name for node in nodes if node in saved.tensors]
+
+
+def with_way_back(finding: Finding, prefix: str) -> Finding:
+    """Damage to the checkpoint that a folder resumes from, with the newest intact one as help."""
+    folder, step = os.path.dirname(prefix), step_in_name(prefix)
+    is_gone = finding.rule == "checkpoint-path" and finding.path == prefix + ".index"
+    if finding.severity != ERROR or step is None or not (is_gone or finding.rule in _DAMAGE):
+        return finding
+    stem = re.sub(r"\d+$", "", prefix)
+    earlier = (p for p in prefixes_in(folder) if p.startswith(stem) and p != prefix)
+    intact = next((other for other in earlier if not checkpoint_errors(other)), None)
+    if intact is None:
+        return finding
+    help = f"the newest intact checkpoint is {quote(intact)}"
+    if files.absolute(current_prefix(folder or ".") or "") == files.absolute(prefix):
+        help += f"; to resume from it, {make_current(intact)}"
+    return dataclasses.replace(finding, help=help)
+
+
+def sizes_of(saved: SavedObjects) -> dict[str, int]:
+    return object_sizes((saved.own_names[n], saved.tensors[n].shape) for n in saved.tree.weights)
+
+
+def check_against_config(checkpoint: Checkpoint, config: BertConfig) -> Iterator[Finding]:
+    """Without the script, its objects are unknown, but the sizes can be compared."""
+    saved = read_objects(checkpoint)
+    sizes = sizes_of(saved) if saved else {}
+    if not sizes:
+        why = "its variables do not have the names of a BERT that the guard knows"
+        yield unchecked("the fit of the checkpoint to the config", why, checkpoint.prefix)
+    differing = {key: size for key, size in sizes.items() if getattr(config, key) != size}
+    if differing:
+        finding = Finding(
+            "variable-mismatch",
+            "the config does not fit the checkpoint: "
+            + listing(f"{k} is {getattr(config, k)} here and {n} there" for k, n in differing.items()),
+            path=checkpoint.prefix,
+            help=f"use the config that came with the checkpoint, which has {json.dumps(differing)}",
+        )
+        only_depth = list(differing) == [DEPTH]
+        yield finding.softened("the layers that both have will load") if only_depth else finding
