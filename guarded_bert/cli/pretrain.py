@@ -3,10 +3,13 @@
 Pretrains BERT with the flags and outputs of the original run_pretraining.py. It checks its inputs
 first, and a job that is going to fail stops before it writes anything. --input_file,
 --bert_config_file, --output_dir, and --do_train or --do_eval must be given.
+
+On SIGTERM it saves a checkpoint and exits with 143. The same command resumes from there.
 """
 
 from __future__ import annotations
 
+import signal
 from typing import Sequence
 
 from ..findings import GuardError, Report
@@ -23,13 +26,13 @@ _MOST_LINES = 25
 
 def main(words: Sequence[str]) -> int:
     try:
-        results = run(words).results
+        outcome = run(words)
     except GuardError as error:
         complain(render(error.report.findings, _MOST_LINES))
         return ERRORS_FOUND
-    for key in sorted(results):
-        emit(f"{key} = {results[key]!s}")
-    return OK
+    for key, value in sorted(outcome.results.items()):
+        emit(f"{key} = {value!s}")
+    return 128 + signal.SIGTERM if outcome.was_terminated else OK
 
 
 def run(words: Sequence[str]) -> Outcome:
@@ -44,5 +47,5 @@ def run(words: Sequence[str]) -> Outcome:
     log_plainly()
     policy = training_flags.policy(args)
     schedule = Schedule(*(getattr(args, name) for name in Schedule._fields))
-    leftovers = Report.of(check_leftovers(rest, args.names), policy)
-    return pretrain(training_flags.job(args), schedule, policy, leftovers)
+    findings = [*check_leftovers(rest, args.names), *training_flags.check_schedule(args)]
+    return pretrain(training_flags.job(args), schedule, policy, Report.of(findings, policy))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Iterator
+
 from ..families.layouts import DEFAULT_SIZES, LAYOUTS, LENGTH, PREDICTIONS
-from ..findings import Policy
+from ..findings import Finding, Policy
 from ..jobs.description import Job
+from ..jobs.schedule import check_warmup
 from ..records.rules.input_paths import as_patterns
 from .arguments import Arguments
 from .terminal import UsageError
@@ -80,3 +83,8 @@ def job(args: Arguments) -> Job:
         grow_vocab=args.guard_grow_vocab,
         resume_from_intact=args.guard_resume_from_intact,
     )
+
+
+def check_schedule(args: Arguments) -> Iterator[Finding]:
+    if args.do_train:
+        yield from check_warmup(args.num_warmup_steps, args.num_train_steps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import warnings
@@ -13,6 +14,7 @@ from ..adapters.job_state import Ledger, as_one_job
 from ..findings import Finding, Policy, Report
 from ..findings.log import say
 from ..findings.policy import guards_disabled
+from ..findings.text import quote
 from ..jobs.description import Job
 from ..jobs.model_config import load_config
 from ..jobs.output_dir import intact_fallback
@@ -21,12 +23,14 @@ from ..jobs.whole_check import check_job
 from ..logs.diagnosis import GET_ESTIMATOR
 from ..records.rules import input_paths
 from ..storage import files
+from ..weights.format.state_file import current_prefix
 from .task import Schedule, Task
 
 
 class Outcome(NamedTuple):
     first_loss: float | None
     results: dict[str, Any]
+    was_terminated: bool = False
 
 
 def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> Outcome:
@@ -72,6 +76,7 @@ def require_tensorflow(use_tpu: bool) -> None:
 def _run(task: Task) -> Outcome:
     from . import estimator_loop, session_loop
     from .progress import ProgressHook
+    from .termination import TerminationHook
 
     job = task.job
     loop: Any = estimator_loop if compat.estimator_api() else session_loop
@@ -82,7 +87,13 @@ def _run(task: Task) -> Outcome:
     if job.do_train:
         if fallback:
             say(f"the old state file is kept as {point_state_at(fallback)}")
-        loop.train(task, [progress])
+        termination, saves = TerminationHook(), task.schedule.save_checkpoints_steps
+        with termination.listening() if saves else contextlib.nullcontext():
+            loop.train(task, [progress, termination])
+        if termination.was_signalled:
+            saved = quote(current_prefix(task.output_dir) or task.output_dir)
+            say(f"stopped by SIGTERM; the same command resumes from {saved}")
+            return Outcome(progress.first_loss, {}, was_terminated=True)
     results = {}
     if job.do_eval:
         results = loop.evaluate(task, None if job.do_train else fallback)

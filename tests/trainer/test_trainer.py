@@ -4,6 +4,8 @@ import glob
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -87,6 +89,33 @@ def test_a_resume_needs_no_init_checkpoint_and_a_finished_job_only_warns(job):
         and "warning[nothing-to-train]" in finished.err
         and "step 5" not in finished.err
     )
+
+
+def test_sigterm_saves_the_step_reached_and_the_same_command_resumes(job):
+    job += ["--input_file=data/*", "--do_train", "--do_eval", "--save_checkpoints_steps=100000"]
+
+    def terminated():
+        with subprocess.Popen([sys.executable, SCRIPT, *job], stderr=subprocess.PIPE) as running:
+            first = next(line for line in running.stderr if b"  loss " in line)
+            running.terminate()
+            running.terminate()
+            rest = running.stderr.read().decode()
+        saved = flow.tf.train.load_variable("out", "global_step")
+        assert running.returncode == 143 and "error" not in rest and "warning" not in rest
+        assert rest.endswith(f"resumes from out/model.ckpt-{saved}\n")
+        return int(re.search(rb"step (\d+)/", first).group(1)), saved
+
+    first, saved = terminated()
+    assert 1 == first <= saved and terminated()[0] == saved + 1
+    assert not os.path.exists("out/eval_results.txt")
+
+
+def test_a_warm_up_longer_than_the_job_is_a_warning(job):
+    job += ["--input_file=data/*", "--do_train", "--num_train_steps=20"]
+    result = command("pretrain", *job)
+    assert result.code == 0 and "warning[warmup-too-long]" in result.err
+    assert "0.2% of its peak" in result.err and "pass --num_warmup_steps=2\n" in result.err
+    assert "warmup" not in command("pretrain", *job, "--num_warmup_steps=20").err
 
 
 def test_resuming_from_the_newest_intact_checkpoint_is_opt_in(job):

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from ..text import clip, nearest
-from . import checkpoints, records, run
+from . import checkpoints, launch, records, run
 from .rule import Rule
 
-GROUPS = {"Records": records.RULES, "Checkpoints": checkpoints.RULES, "The run": run.RULES}
+GROUPS = {
+    "Records": records.RULES,
+    "Checkpoints": checkpoints.RULES,
+    "The run": (*run.RULES, *launch.RULES),
+}
 RULES: dict[str, Rule] = {rule.id: rule for group in GROUPS.values() for rule in group}
 
 

@@ -82,7 +82,8 @@ def _unquoted(field: str) -> str:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About an unknown escape, which stays as it is.
-            return b"".join(codecs.escape_decode(s[1:-1].encode())[0] for s in strings).decode()
+            text = "".join(s[1:-1].encode().decode("unicode_escape") for s in strings)
+            return text.encode("raw_unicode_escape").decode()
     except ValueError as error:
         raise IgnoredState("has a bad escape in a path") from error
 

@@ -1,0 +1,25 @@
+"""Rules on how a job is launched."""
+
+from .rule import Rule
+
+RULES = (
+    Rule(
+        "warmup-too-long",
+        "warning",
+        "Warm-up has more steps than the job",
+        meaning="The learning rate climbs until the job ends, so it never reaches the rate that "
+        "was asked for and never decays. Shortening a job while the warm-up keeps its "
+        "default of 10,000 steps does this.",
+        fix="Warm up for about a tenth of the steps.",
+        switch_off="For a trial of a few steps, or the first part of a longer schedule.",
+    ),
+    Rule(
+        "no-step-reached",
+        "error",
+        "A dry run ended before any step",
+        meaning="Records and weights are checked just before a script's first step of training, "
+        "evaluation or prediction. A script that never gets there has not passed.",
+        fix="Give the script the flags of the real job, and a folder that it has not finished in.",
+        switch_off="When the script only prepares data.",
+    ),
+)
