@@ -64,7 +64,7 @@ def job(args: Arguments) -> Job:
     if args.do_train and args.num_train_steps == 0:
         raise UsageError("--do_train needs --num_train_steps above 0")
     return Job(
-        patterns=None if args.input_file is None else as_patterns(args.input_file),
+        patterns=None if args.input_file is None else as_patterns(args.input_file, globbed=True),
         layout=LAYOUTS["bert"],
         sizes={name: getattr(args, name) for name in (LENGTH, PREDICTIONS)},
         manifest=args.guard_manifest,

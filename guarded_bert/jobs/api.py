@@ -34,13 +34,15 @@ def check_records(
     Args:
         patterns: a list of paths or globs, or a comma-separated string of them.
         bert_config: a path, a dict or a config object, for the bounds of the ids.
-        compression_type: NONE, GZIP or ZLIB, if the reader insists on one.
+        compression_type: NONE, GZIP, ZLIB or SNAPPY, if the reader insists on one.
     """
     if layout is not None and layout not in LAYOUTS:
         raise ValueError(f"layout is one of {', '.join(LAYOUTS)}, not {layout!r}")
     compression = None if compression_type is None else compression_type.upper() or NONE
     if compression not in (None, *COMPRESSIONS):
-        raise ValueError(f"compression_type is NONE, GZIP or ZLIB, not {compression_type!r}")
+        raise ValueError(
+            f"compression_type is NONE, GZIP, ZLIB or SNAPPY, not {compression_type!r}"
+        )
     given = {LENGTH: max_seq_length, PREDICTIONS: max_predictions_per_seq, CANDIDATES: num_cands}
     sizes = {name: size for name, size in given.items() if size is not None}
     if any(size < 1 for size in sizes.values()):

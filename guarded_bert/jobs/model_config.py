@@ -29,10 +29,10 @@ from ..families.flags import SIZES
 from ..families.layouts import LENGTH
 from ..findings import Finding, Flags, unchecked
 from ..findings.text import clip, listing, nearest
-from ..records.rules.input_paths import unexpanded
 from ..records.rules.values import Bound
 from ..storage import files
 from ..storage.limits import BeyondLimit
+from ..storage.slips import unread_file
 from ..storage.text_files import read_json, read_vocabulary
 
 _MOST_LAYERS = 10_000
@@ -55,8 +55,6 @@ def load_config(given: object, *, own: bool = False) -> tuple[BertConfig | None,
     else:
         try:
             values = read_json(path)
-        except files.NeedsTensorFlow as error:
-            return None, [unchecked("the config", files.reason(error), path)]
         except json.JSONDecodeError as error:
             problem = f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
             return None, [
@@ -65,7 +63,7 @@ def load_config(given: object, *, own: bool = False) -> tuple[BertConfig | None,
         except (OSError, ValueError, BeyondLimit) as error:
             problem = f"it cannot be read: {files.reason(error)}"
             finding = invalid_config(path, problem, f"pass the path of the model's {CONFIG_FILE}")
-            return None, [finding.noting(unexpanded(path) or "")]
+            return None, [unread_file(finding, "the config", error)]
     if not isinstance(values, Mapping):
         return None, [invalid_config(path, "it is not a JSON object", f"pass {CONFIG_FILE}")]
     if isinstance(values.get(SEGMENTS), (list, tuple)) and not own:
@@ -142,12 +140,13 @@ def check_length(
 def load_vocabulary(path: str, config: BertConfig | None) -> tuple[list[str], list[Finding]]:
     try:
         tokens = read_vocabulary(path)
-    except files.NeedsTensorFlow as error:
-        return [], [unchecked("the vocabulary", files.reason(error), path)]
-    except (OSError, BeyondLimit) as error:
+    except (OSError, ValueError, BeyondLimit) as error:
         message = f"the vocabulary cannot be read: {files.reason(error)}"
-        notes, help = (unexpanded(path) or "",), "pass the path of the model's vocab.txt"
-        return [], [Finding("vocab-mismatch", message, path=path, notes=notes, help=help)]
+        help = "pass the path of the model's vocab.txt"
+        if isinstance(error, ValueError):
+            help = "save it as UTF-8 with one token to a line, or download it again"
+        finding = Finding("vocab-mismatch", message, path=path, help=help)
+        return [], [unread_file(finding, "the vocabulary", error)]
     return tokens, list(_vocabulary_problems(path, tokens, config))
 
 

@@ -10,8 +10,8 @@ from ..findings import ERROR, Finding
 from ..findings.advice import Change, Flags
 from ..findings.text import byte_size, flag, quote
 from ..records.repair.suggestion import unused_path
-from ..records.rules.input_paths import unexpanded
 from ..storage import files
+from ..storage.slips import slip_in
 from ..weights.damage import DataCheck
 from ..weights.format.checkpoint import Checkpoint
 from ..weights.format.state_file import current_prefix, prefixes_in, state_path
@@ -56,7 +56,7 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
             "output-not-writable",
             f"{name} cannot be written: {files.reason(error)}",
             path=folder,
-            notes=(f"nothing can be created in {quote(existing)}", unexpanded(folder) or ""),
+            notes=(f"nothing can be created in {quote(existing)}", slip_in(folder).note),
             help=f"point {name} at a folder that you can write to",
         )
         return

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import codecs
 import dataclasses
+import json
 import re
 from typing import BinaryIO, Dict, Iterable, Iterator, Mapping, NamedTuple, Pattern
-
-from ..storage.text_files import encoding_of
 
 _CHUNK = 1 << 19
 _LONGEST_MATCH = 8 << 10
@@ -44,7 +43,7 @@ def text_chunks(stream: BinaryIO) -> Iterator[str]:
     """Decodes a log, which PowerShell saves as UTF-16."""
     decoder = None
     for block in iter(lambda: stream.read(_CHUNK), b""):
-        decoder = decoder or codecs.getincrementaldecoder(encoding_of(block))("replace")
+        decoder = decoder or codecs.getincrementaldecoder(json.detect_encoding(block))("replace")
         yield decoder.decode(block)
 
 

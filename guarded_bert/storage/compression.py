@@ -1,4 +1,4 @@
-"""gzip and zlib streams, in bounded memory."""
+"""The compressions that TensorFlow reads, in bounded memory."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ import zlib
 from typing import Any, Iterable, Iterator
 
 from .limits import INFLATE_BYTES
+from .wire import Malformed, read_varint
 
-NONE, GZIP, ZLIB = COMPRESSIONS = ("NONE", "GZIP", "ZLIB")
+NONE, GZIP, ZLIB, SNAPPY = COMPRESSIONS = ("NONE", "GZIP", "ZLIB", "SNAPPY")
 TRUNCATED, CORRUPT = "truncated", "corrupt"
+
+SNAPPY_BLOCK_BYTES = 256 << 10  # TensorFlow reads no larger block, packed or unpacked.
 
 _WINDOW_BITS = {GZIP: 31, ZLIB: 15}
 _INPUT_BYTES = 64 << 10  # zlib copies the input that it leaves over, so it gets little at a time.
@@ -20,55 +23,111 @@ def announced(head: bytes) -> str:
         return GZIP
     if head[:2] in (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"):
         return ZLIB
+    if _starts_snappy_block(head):
+        return SNAPPY
     try:  # The headers of smaller windows collide with text, so they must also inflate.
         return ZLIB if len(zlib.decompressobj().decompress(head, 16)) == 16 else NONE
     except zlib.error:
         return NONE
 
 
+def _starts_snappy_block(head: bytes) -> bool:
+    """Its packed size in four bytes, its unpacked size as a varint, and then a literal."""
+    try:
+        unpacked, at = read_varint(head, 4, len(head) - 1)
+    except Malformed:
+        return False
+    packed = int.from_bytes(head[:4], "big")
+    return 16 <= unpacked <= SNAPPY_BLOCK_BYTES and 4 < packed < 2 * unpacked and not head[at] & 3
+
+
+def unsnappy(packed: bytes, limit: int) -> bytes | None:
+    """None if the block would unpack to more than `limit`. Raises Malformed."""
+    import cramjam
+
+    if read_varint(packed, 0, len(packed))[0] > limit:
+        return None
+    try:
+        return bytes(cramjam.snappy.decompress_raw(packed))
+    except cramjam.DecompressionError as error:
+        raise Malformed("a Snappy block cannot be unpacked") from error
+
+
+def _quickest_zlib() -> Any:
+    try:
+        from isal import isal_zlib
+    except ImportError:  # It has no wheel for this processor.
+        return zlib
+    return isal_zlib
+
+
 class Inflater:
     """Reads a compressed file. At damage it gives all that came before, ends, and sets `fault`."""
 
-    def __init__(self, file: Any, compression: str, block_size: int = INFLATE_BYTES) -> None:
+    def __init__(self, file: Any, compression: str) -> None:
         self.fault: str | None = None
         self.members = 1
-        self._compression = compression
-        self._chunks = self._inflate(self._pieces(file, block_size))
+        self._file, self._compression = file, compression
+        self._chunks = filter(None, self._unsnappy() if compression == SNAPPY else self._inflate())
         self._ready = memoryview(b"")
 
     def readinto(self, buffer: memoryview) -> int:
         if not self._ready:
-            self._ready = memoryview(next(filter(None, self._chunks), b""))
+            self._ready = memoryview(next(self._chunks, b""))
         size = min(len(buffer), len(self._ready))
         buffer[:size] = self._ready[:size]
         self._ready = self._ready[size:]
         return size
 
-    def _pieces(self, file: Any, block_size: int) -> Iterator[bytes]:
-        for block in iter(lambda: file.read(block_size), b""):
-            for start in range(0, len(block), _INPUT_BYTES):
-                yield block[start : start + _INPUT_BYTES]
+    def _unsnappy(self) -> Iterator[bytes]:
+        for header in iter(lambda: self._file.read(4), b""):
+            size = int.from_bytes(header, "big")
+            packed = self._file.read(min(size, 2 * INFLATE_BYTES))
+            if len(header) < 4 or len(packed) < size <= 2 * INFLATE_BYTES:
+                self.fault = TRUNCATED
+                return
+            try:
+                block = unsnappy(packed, INFLATE_BYTES)
+            except Malformed:
+                block = None
+            if block is None:
+                self.fault = CORRUPT
+                return
+            yield block
 
-    def _inflate(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
-        stream = zlib.decompressobj(_WINDOW_BITS[self._compression])
-        for piece in pieces:
+    def _inflate(self) -> Iterator[bytes]:
+        """Damage is judged by zlib, as in TensorFlow, and only zlib can give all before it."""
+        library, given = _quickest_zlib(), 0
+        for chunk in self._inflate_with(library):
+            given += len(chunk)
+            yield chunk
+        if self.fault and library is not zlib:
+            self._file.seek(0)
+            self.fault, self.members = None, 1
+            for chunk in self._inflate_with(zlib):
+                yield chunk[given:]
+                given = max(given - len(chunk), 0)
+
+    def _inflate_with(self, library: Any) -> Iterator[bytes]:
+        stream = library.decompressobj(_WINDOW_BITS[self._compression])
+        for piece in iter(lambda: self._file.read(_INPUT_BYTES), b""):
             while piece:
                 if stream.eof:
                     if self._compression == ZLIB:
                         return
-                    stream = zlib.decompressobj(_WINDOW_BITS[GZIP])
+                    stream = library.decompressobj(_WINDOW_BITS[GZIP])
                     self.members += 1
-                before = stream.copy()
+                before = stream.copy() if library is zlib else None
                 try:
                     yield stream.decompress(piece, INFLATE_BYTES)
-                except zlib.error:
-                    yield from _until_error(before, piece)
+                except library.error:
+                    yield from _until_error(before, piece) if before else ()
                     self.fault = CORRUPT
                     return
                 piece = stream.unused_data if stream.eof else stream.unconsumed_tail
         if not stream.eof:
-            yield stream.flush()
-            self.fault = TRUNCATED
+            yield stream.flush() if library is zlib else b""
+            self.fault = None if stream.eof else TRUNCATED
 
 
 def _until_error(stream: Any, piece: bytes) -> Iterator[bytes]:
@@ -83,7 +142,16 @@ def _until_error(stream: Any, piece: bytes) -> Iterator[bytes]:
 def compressed(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]:
     if compression == NONE:
         yield from chunks
-        return
-    stream = zlib.compressobj(wbits=_WINDOW_BITS[compression])
-    yield from map(stream.compress, chunks)
-    yield stream.flush()
+    elif compression == SNAPPY:
+        import cramjam
+
+        step = SNAPPY_BLOCK_BYTES // 2
+        for block in (
+            chunk[at : at + step] for chunk in chunks for at in range(0, len(chunk), step)
+        ):
+            packed = bytes(cramjam.snappy.compress_raw(block))
+            yield len(packed).to_bytes(4, "big") + packed
+    else:
+        stream = zlib.compressobj(wbits=_WINDOW_BITS[compression])
+        yield from map(stream.compress, chunks)
+        yield stream.flush()

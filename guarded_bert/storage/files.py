@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fnmatch
+import io
 import os
 import re
 import stat
-from typing import Any, BinaryIO, Iterator, NamedTuple, cast
+from typing import Any, BinaryIO, Callable, Iterator, NamedTuple, cast
 
+from . import patterns, remote
+from .allowance import Allowance
 from .limits import MIB, BeyondLimit
+from .remote import NeedsTensorFlow as NeedsTensorFlow
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9.+-]+://")
-_WILDCARD = re.compile(r"[*?[]")
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+_LASTING = (*_ABSENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.EINVAL)
 
 
 class Status(NamedTuple):
@@ -21,14 +25,11 @@ class Status(NamedTuple):
     is_folder: bool
     version: tuple[int, ...]  # Differs once the file has changed.
     identity: object  # Equal for two paths to one file.
+    is_stream: bool = False  # A pipe or the like, whose bytes a check would take from the job.
 
 
 def has_scheme(path: str) -> bool:
-    return _SCHEME.match(path) is not None
-
-
-def has_wildcard(pattern: str) -> bool:
-    return _WILDCARD.search(pattern) is not None
+    return "://" in path and _SCHEME.match(path) is not None
 
 
 def on_this_machine(path: str) -> str | None:
@@ -42,122 +43,92 @@ def absolute(path: str) -> str:
     return path if has_scheme(path) else os.path.abspath(path)
 
 
-class NeedsTensorFlow(OSError):
-    """A path has a scheme, and there is no TensorFlow to open it with."""
+def is_lasting(error: Exception) -> bool:
+    """Whether the job would meet the same error. An outage or a failed read may be ours alone."""
+    return not isinstance(error, OSError) or error.errno in _LASTING
 
 
-@contextlib.contextmanager
-def _gfile(path: str) -> Iterator[Any]:
-    try:
-        import tensorflow as tf
-    except ImportError as error:
-        raise NeedsTensorFlow(errno.ENOSYS, "a path with a scheme needs TensorFlow") from error
-    try:
-        yield tf.io.gfile
-    except tf.errors.OpError as error:
-        codes = {"NotFoundError": errno.ENOENT, "AlreadyExistsError": errno.EEXIST}
-        raise OSError(codes.get(type(error).__name__, errno.EIO), error.message, path) from error
+def reason(error: Exception) -> str:
+    """An error's own words, without the errno and path that OSError adds."""
+    return getattr(error, "strerror", None) or str(error)
 
 
 def status(path: str) -> Status:
     if has_scheme(path):
-        with _gfile(path) as gfile:
-            found = gfile.stat(path)
-        return Status(found.length, found.is_directory, (found.length, found.mtime_nsec), path)
+        found = remote.call(path, lambda gfile: gfile.stat(path))
+        version: tuple[int, ...] = (found.length, found.mtime_nsec)
+        return Status(found.length, found.is_directory, version, path, is_stream(path))
     found = os.stat(path)
     version = (found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
     identity = (found.st_dev, found.st_ino) if found.st_ino else os.path.realpath(path)
-    return Status(found.st_size, stat.S_ISDIR(found.st_mode), version, identity)
+    folder = stat.S_ISDIR(found.st_mode)
+    special = not (folder or stat.S_ISREG(found.st_mode))
+    return Status(found.st_size, folder, version, identity, special)
 
 
 def exists(path: str) -> bool:
     if has_scheme(path):
-        with _gfile(path) as gfile:
-            return gfile.exists(path)
+        return remote.call(path, lambda gfile: gfile.exists(path))
     return os.path.lexists(path)
 
 
 def is_folder(path: str) -> bool:
     if has_scheme(path):
-        with _gfile(path) as gfile:
-            return gfile.isdir(path)
+        return remote.call(path, lambda gfile: gfile.isdir(path))
     return os.path.isdir(path)
 
 
 def is_stream(path: str) -> bool:
-    """Whether the path is a pipe or the like, whose bytes a check would take from the job."""
+    local = on_this_machine(path)
     try:
-        mode = os.stat(on_this_machine(path) or "").st_mode
+        return local is not None and not has_scheme(local) and status(local).is_stream
     except OSError:
         return False
-    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
 def names_in(folder: str) -> list[str]:
     """The sorted names in a folder; none if it cannot be listed."""
     try:
         if has_scheme(folder):
-            with _gfile(folder) as gfile:
-                return sorted(name.rstrip("/") for name in gfile.listdir(folder))
+            names = remote.call(folder, lambda gfile: gfile.listdir(folder))
+            return sorted(name.rstrip("/") for name in names)
         return sorted(os.listdir(folder or "."))
     except OSError:
         return []
 
 
-def glob(pattern: str) -> list[str]:
-    """Sorted matches. As in TensorFlow, and unlike in a shell, `*` matches a leading dot."""
-    if not has_wildcard(pattern):
+def glob(pattern: str, on_error: Callable[[OSError], object] = bool) -> list[str]:
+    """What TensorFlow's glob matches, sorted. `on_error` hears of each folder that it skips."""
+    if not patterns.is_pattern(pattern):
         return [pattern] if exists(pattern) else []
     if has_scheme(pattern):
-        with contextlib.suppress(FileNotFoundError), _gfile(pattern) as gfile:
-            return sorted(gfile.glob(pattern))
-        return []
-    if exists(pattern):
-        return [pattern]
+        try:
+            return sorted(remote.call(pattern, lambda gfile: gfile.glob(pattern)))
+        except FileNotFoundError:
+            return []
     parent, name = os.path.split(pattern)
-    return [
-        os.path.join(folder, match)
-        for folder in (glob(parent) if parent else [""])
-        for match in fnmatch.filter(names_in(folder), name)
-    ]
+    matches, found = patterns.matcher(name), []
+    for folder in glob(parent, on_error) if patterns.is_pattern(parent) else [parent]:
+        try:
+            if patterns.is_pattern(name):
+                names = sorted(filter(matches, os.listdir(folder or ".")))
+            else:
+                names = [name]
+                os.lstat(os.path.join(folder, name))
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                on_error(OSError(error.errno, error.strerror, folder or "."))
+        else:
+            start = os.path.join(folder, "")
+            found += [start + match for match in names]
+    return found
 
 
-class _RemoteFile:
-    """The part of a binary file's interface that this package uses, on top of GFile."""
-
-    def __init__(self, path: str, mode: str) -> None:
-        self._path = path
-        with _gfile(path) as gfile:
-            self._file = gfile.GFile(path, mode)
-
-    def _call(self, method: str, *args: Any) -> Any:
-        with _gfile(self._path):
-            return getattr(self._file, method)(*args)
-
-    def seek(self, offset: int) -> None:
-        self._call("seek", offset)
-
-    def read(self, size: int) -> bytes:
-        return self._call("read", size)
-
-    def readinto(self, buffer: memoryview) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def write(self, data: bytes) -> None:
-        self._call("write", data)
-
-    def __enter__(self) -> _RemoteFile:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._call("close")
-
-
-def open_binary(path: str) -> Any:
-    """A context manager with `seek`, `read` and `readinto`."""
-    return _RemoteFile(path, "rb") if has_scheme(path) else open(path, "rb")
+def open_binary(path: str, size: int = 0, allowance: Allowance | None = None) -> Any:
+    """An open file. A remote one of this `size` raises Halted where the allowance ends."""
+    if has_scheme(path):
+        return io.BufferedReader(remote.RemoteFile(path, size, allowance), MIB // 2)
+    return open(path, "rb")
 
 
 def block_size(path: str) -> int:
@@ -173,45 +144,79 @@ def read_range(path: str, offset: int, size: int) -> bytes:
 
 
 def read_whole(path: str, limit: int) -> bytes:
-    # A pipe, as in --bert_config_file=<(...), has no size to ask for.
-    size = limit if is_stream(path) else status(path).size
-    if size > limit:
+    found = status(path)
+    if found.size > limit:
         raise BeyondLimit(f"the file is above the limit of {limit // MIB} MiB")
-    return read_range(path, 0, size)
+    return read_range(path, 0, limit if found.is_stream else found.size)
 
 
 def make_folder(path: str) -> None:
     if has_scheme(path):
-        with _gfile(path) as gfile:
-            gfile.makedirs(path)
+        remote.call(path, lambda gfile: gfile.makedirs(path))
     elif path:
         os.makedirs(path, exist_ok=True)
 
 
+def remove(path: str) -> None:
+    """For files of our own. One that is not there, or will not go, is left at that."""
+    with contextlib.suppress(OSError):
+        if has_scheme(path):
+            remote.call(path, lambda gfile: gfile.remove(path))
+        else:
+            os.remove(path)
+
+
+def beside_folder(folder: str, ending: str) -> str | None:
+    """A hidden name next to a folder, where no pattern for the files in it can match."""
+    parent, name = os.path.split(absolute(folder).rstrip("/"))
+    return os.path.join(parent, f".{name}.{ending}") if name and parent[-1:] != ":" else None
+
+
 @contextlib.contextmanager
 def write_atomically(path: str, *, replace: bool = False) -> Iterator[BinaryIO]:
-    """A file that gets its name only once it is whole. Raises FileExistsError unless `replace`."""
-    temporary = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.partial")
-    if has_scheme(path):
-        try:
-            with _RemoteFile(temporary, "wb") as remote:
-                remote.write(b"")  # GFile creates nothing until the first write.
-                yield cast(BinaryIO, remote)
-            with _gfile(path) as gfile:
-                gfile.rename(temporary, path, overwrite=replace)
-        finally:
-            with contextlib.suppress(OSError), _gfile(path) as gfile:
-                gfile.remove(temporary)
-        return
+    """A file that gets its name only once it is whole. Raises FileExistsError unless `replace`.
+
+    Even a killed process leaves no part of it in the folder, where `*` would match that.
+    """
+    local = on_this_machine(path)
+    writing = _remotely(path, replace) if local is None else _locally(local, replace)
+    with writing as file:
+        yield file
+
+
+def _temporary_names(path: str) -> list[str]:
+    """Best first. The folder itself is the last resort: it may be a bucket or a mount point."""
+    folder, ending = os.path.dirname(path), f"{os.urandom(8).hex()}.partial"
+    outside = beside_folder(folder, ending)
+    return [*filter(None, [outside]), os.path.join(folder, f".{ending}")]
+
+
+@contextlib.contextmanager
+def _locally(path: str, replace: bool) -> Iterator[BinaryIO]:
+    folder, names = os.path.realpath(os.path.dirname(path)), _temporary_names(path)
+    parent = os.path.dirname(names[0])
+    reachable = os.access(parent, os.W_OK) and os.stat(parent).st_dev == os.stat(folder).st_dev
+    temporary = names[0] if reachable and not replace else names[-1]
+    nameless = None if replace else _nameless_file(folder)
     try:
-        with open(temporary, "xb") as file:
+        with open(temporary if nameless is None else nameless, "xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless is not None:  # Any folder's descriptor makes Python call linkat.
+                os.link(f"/proc/self/fd/{nameless}", path, src_dir_fd=nameless)
+                return
         (os.replace if replace else _name_without_replacing)(temporary, path)
     finally:
+        remove(temporary)
+
+
+def _nameless_file(folder: str) -> int | None:
+    """Linux has files that vanish with their process unless they are given a name."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
-            os.remove(temporary)
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None
 
 
 def _name_without_replacing(temporary: str, path: str) -> None:
@@ -223,6 +228,24 @@ def _name_without_replacing(temporary: str, path: str) -> None:
         os.rename(temporary, path)
 
 
-def reason(error: Exception) -> str:
-    """An error's own words, without the errno and path that OSError adds."""
-    return getattr(error, "strerror", None) or str(error)
+@contextlib.contextmanager
+def _remotely(path: str, replace: bool) -> Iterator[BinaryIO]:
+    """The bytes gather in a local file, so that an upload which fails can be tried again."""
+    import shutil
+    import tempfile
+
+    temporary = _temporary_names(path)[-1 if replace else 0]
+
+    def upload(gfile: Any) -> None:
+        gathered.seek(0)
+        with gfile.GFile(temporary, "wb") as file:
+            file.write(b"")  # GFile creates nothing until the first write.
+            shutil.copyfileobj(gathered, file, block_size(path))
+
+    with tempfile.TemporaryFile() as gathered:
+        yield cast(BinaryIO, gathered)
+        try:
+            remote.call(path, upload)
+            remote.call(path, lambda gfile: gfile.rename(temporary, path, overwrite=replace))
+        finally:
+            remove(temporary)

@@ -3,42 +3,68 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import math
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from concurrent import futures
 from typing import Callable, Generator, Iterable, Sequence, TypeVar
 
 from .files import has_scheme
+from .remote import FETCH_BYTES
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8
+_MOST_REQUESTS = 64
+_GRACE_SECONDS = 0.25  # For work that has seen the deadline to hand in what it has.
 
 
-def threads_for(paths: Sequence[str]) -> int:
-    """A thread for each core, or several regardless when the wait is for the network."""
+def threads_for(paths: Sequence[str], largest: int = FETCH_BYTES) -> int:
+    """A thread for each core. For the network, as many as reads of `largest` bytes leave room."""
     if any(map(has_scheme, paths)):
-        return _MOST_THREADS
+        room = _MOST_THREADS * FETCH_BYTES // max(largest, 1)
+        return max(min(room, _MOST_REQUESTS), _MOST_THREADS)
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(usable or 1, _MOST_THREADS)
 
 
+def threads_to_ask(paths: Sequence[str]) -> int:
+    """For calls that move no data. Local ones are quicker than handing them to a thread."""
+    return _MOST_REQUESTS if len(paths) > 1 and any(map(has_scheme, paths)) else 1
+
+
 def ordered_map(
-    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int
+    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, deadline: float = math.inf
 ) -> Generator[Result, None, None]:
-    """Like Executor.map, but it draws tasks only a little ahead, so memory stays flat."""
-    if threads == 1:
+    """Like Executor.map, but it draws tasks only a little ahead, so memory stays flat.
+
+    Past the deadline it starts no task, and leaves out the results of those that hang.
+    """
+    if threads == 1 and deadline == math.inf:
         yield from map(work, tasks)
         return
-    pending: collections.deque[Future[Result]] = collections.deque()
-    pool = ThreadPoolExecutor(threads, "guarded_bert")
+    pending: collections.deque[futures.Future[Result]] = collections.deque()
+    pool = futures.ThreadPoolExecutor(threads, "guarded_bert")
+
+    def oldest() -> Generator[Result, None, None]:
+        future, left = pending.popleft(), deadline + _GRACE_SECONDS - time.monotonic()
+        with contextlib.suppress(futures.TimeoutError):
+            future.exception(None if left == math.inf else max(left, 0))
+        if future.done():
+            yield future.result()
+        future.cancel()
+
     try:
         for task in tasks:
+            if time.monotonic() >= deadline:
+                break
             pending.append(pool.submit(work, task))
             if len(pending) > 16 * threads:
-                yield pending.popleft().result()
+                yield from oldest()
         while pending:
-            yield pending.popleft().result()
+            yield from oldest()
     finally:
         for future in pending:
             future.cancel()

@@ -6,11 +6,14 @@ import dataclasses
 from typing import Collection, Iterator, Sequence
 
 from ..findings import ERROR, Coverage, Finding, unchecked
+from ..findings.failure import failed_to_check
 from ..findings.text import fold_names, listing, plural
 from ..storage import files, sniff
+from ..storage.parallel import ordered_map, threads_to_ask
 from .format import tensor_bytes
 from .format.checkpoint import Checkpoint, Tensor
 from .locate import DOWNLOAD_AGAIN, foreign, open_checkpoint, unreadable
+from .renamed import renamed_shard
 
 
 @dataclasses.dataclass
@@ -28,15 +31,22 @@ class DataCheck:
     coverage: Coverage = dataclasses.field(default_factory=Coverage)
 
     def findings(self) -> list[Finding]:
+        found: list[Finding] = []
         try:
-            return list(self._findings())
+            found.extend(self._findings())
         except OSError as error:
-            return [unreadable(str(error.filename or self.checkpoint.prefix), error)]
+            path = str(error.filename or self.checkpoint.prefix)
+            trouble = failed_to_check("the checkpoint's data", files.reason(error), path)
+            found.append(unreadable(path, error) if files.is_lasting(error) else trouble)
+        return found
 
     def _findings(self) -> Iterator[Finding]:
         tensors = list(self.checkpoint.tensors.values())
-        shards = {piece.shard for tensor in tensors for piece in tensor.pieces}
-        sizes = {shard: _size(self.checkpoint.shard_path(shard)) for shard in sorted(shards)}
+        numbers = sorted({piece.shard for tensor in tensors for piece in tensor.pieces})
+        paths = [self.checkpoint.shard_path(number) for number in numbers]
+        statuses = dict(zip(numbers, ordered_map(_status, paths, threads_to_ask(paths))))
+        shards = {number: status for number, status in statuses.items() if status}
+        sizes = {number: status.size if status else None for number, status in statuses.items()}
         lost = {
             tensor.name: tensor for tensor in tensors if _short_shard(tensor, sizes) is not None
         }
@@ -47,7 +57,7 @@ class DataCheck:
             for tensor in tensors
             if tensor.name not in lost and (self.thorough or self._is_needed(tensor))
         ]
-        states = tensor_bytes.verify(self.checkpoint, present, reuse=not self.thorough)
+        states = tensor_bytes.verify(self.checkpoint, present, shards, reuse=not self.thorough)
         self.coverage = Coverage(tensors=len(present))
         corrupt, not_finite, opaque = (
             [tensor for tensor in present if states.get(tensor.name) == state]
@@ -91,7 +101,7 @@ class DataCheck:
                 f"this loses {len(lost):,} of {plural(len(self.checkpoint.tensors), 'tensor')}, "
                 f"from {listing([earliest])} on",
             ),
-            help=DOWNLOAD_AGAIN,
+            help=(found is None and renamed_shard(self.checkpoint, shard)) or DOWNLOAD_AGAIN,
         )
         return self._weighed(finding, lost)
 
@@ -130,9 +140,9 @@ def checkpoint_errors(prefix: str, weights: Collection[str] | None = None) -> li
     return [finding for finding in findings if finding.severity == ERROR]
 
 
-def _size(path: str) -> int | None:
+def _status(path: str) -> files.Status | None:
     try:
-        return files.status(path).size
+        return files.status(path)
     except FileNotFoundError:
         return None
 

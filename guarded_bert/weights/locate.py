@@ -11,8 +11,8 @@ from ..families.flags import INIT
 from ..findings import ERROR, Finding, unchecked
 from ..findings.advice import Change, Flags
 from ..findings.text import listing, nearest, quote
-from ..records.rules.input_paths import expanded, unexpanded
 from ..storage import files, limits, sniff
+from ..storage.slips import slip_in
 from ..storage.wire import Malformed
 from .format import sstable
 from .format.checkpoint import Checkpoint, parse_index
@@ -98,11 +98,10 @@ class _Search(NamedTuple):
         )
 
     def _nothing_at(self, prefix: str) -> Finding:
-        message, note = "there is no checkpoint with this prefix", unexpanded(prefix)
-        if note:
-            better = expanded(prefix)
-            usable = not files.has_scheme(better) and files.exists(better + ".index")
-            return self._wrong(message, better if usable else None, note)
+        message = "there is no checkpoint with this prefix"
+        slip = slip_in(prefix, lambda path: files.exists(path + ".index") or prefixes_in(path))
+        if slip.note:
+            return self._wrong(message, slip.meant, slip.note)
         folder = os.path.dirname(prefix)
         present = prefixes_in(folder)
         download = None if present else foreign_folder(folder or ".", self.flags, self.given)

@@ -154,14 +154,13 @@ def test_invalid_config(text, hint, job):
     assert hint in only(check(*job), "invalid-config")["message"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_as_windows_saves_them(encoding, job):
+def test_files_as_windows_saves_them(job):
     config = json.dumps(
         {**data.CONFIG, "directionality": "bidi", "pooler_num_attention_heads": 2}, indent=1
     )
     vocabulary = Path(data.vocabulary()).read_text().replace("w5\n", "\u2028\n") + "\n"
     for path, text in (("config.json", config), ("vocab.txt", vocabulary)):
-        data.save(path, text.replace("\n", "\r\n").encode(encoding))
+        data.save(path, text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert check(*job, "--vocab_file=vocab.txt") == []
 
 

@@ -259,7 +259,7 @@ def test_a_dead_pattern_gets_a_hint(pattern, hint):
 
 
 def test_a_pattern_that_cannot_be_listed(monkeypatch):
-    def denied(pattern):
+    def denied(pattern, on_error):
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr(files, "glob", denied)

@@ -160,7 +160,7 @@ def open_frames(
     block_size = block_size or files.block_size(path)
     with files.open_binary(path) as file:
         if compression != NONE:
-            inflater = Inflater(file, compression, block_size)
+            inflater = Inflater(file, compression)
             yield FrameReader(inflater, 0, min(block_size, limits.INFLATE_BYTES))
             return
         if offset:

@@ -7,42 +7,82 @@ import os
 import re
 from typing import Mapping, Sequence
 
-from ...findings import Finding, unchecked
+from ...findings import Finding
+from ...findings.failure import failed_to_check
 from ...findings.text import listing, nearest, number_ranges, plural, quote
 from ...storage import files
+from ...storage.parallel import ordered_map, threads_to_ask
+from ...storage.patterns import is_pattern
+from ...storage.slips import slip_in
 
-_SHARD = re.compile(r"(.*\D|)(\d{1,7})(-of-(\d{1,7})(?!\d).*)")
+_SHARD = re.compile(r"(.*\D|)(\d{1,7})-of-(\d{1,7})(?!\d).*")
 
 
-def as_patterns(given: object) -> list[str]:
+class Glob(str):
+    """A pattern that the job hands to TensorFlow's glob, even if a file has just that name."""
+
+
+def as_patterns(given: object, *, globbed: bool = False) -> list[str]:
     """A comma-separated string, a path, or a list of paths, as a list."""
-    if isinstance(given, (str, bytes, os.PathLike)):
-        text = os.fsdecode(given)
-        whole = "," not in text or (not files.has_scheme(text) and files.exists(text))
-        return [part for part in ([text] if whole else text.split(",")) if part]
-    return [os.fsdecode(path) for path in given]  # type: ignore[attr-defined]
+    if not isinstance(given, (str, bytes, os.PathLike)):
+        return [os.fsdecode(path) for path in given]  # type: ignore[attr-defined]
+    text = os.fsdecode(given)
+    local = "," in text and not files.has_scheme(text)
+    parts = [text] if local and (files.exists(text) or files.glob(text)) else text.split(",")
+    return [Glob(part) if globbed else part for part in parts if part]
 
 
-def expand(patterns: Sequence[str]) -> tuple[list[str], list[Finding]]:
-    """The files in order, repeats included."""
+def expand(patterns: Sequence[str], *, on_trust: bool = False) -> tuple[list[str], list[Finding]]:
+    """The files in order, repeats included. `on_trust` spares a call for each remote name."""
+    skipped: list[OSError] = []
+
+    def matches_of(pattern: str) -> list[str] | OSError:
+        if not is_pattern(pattern) and on_trust and files.has_scheme(pattern):
+            return [pattern]
+        try:
+            if _may_be_a_name(pattern) and files.exists(pattern):
+                return [pattern]
+            errors: list[OSError] = []
+            matches = files.glob(pattern, errors.append)
+        except OSError as error:
+            return error
+        skipped.extend(errors if matches else ())
+        return errors[0] if errors and not matches else matches
+
     paths: list[str] = []
     dead: list[str] = []
-    findings = []
-    for pattern in patterns:
-        try:
-            matches = files.glob(pattern)
-        except files.NeedsTensorFlow as error:
-            findings.append(unchecked("an input pattern", files.reason(error), pattern))
-        except OSError as error:
-            message = f"cannot list the input files: {files.reason(error)}"
-            help = "check the pattern, and that this machine may list its folder or bucket"
-            findings.append(Finding("unreadable-file", message, path=pattern, help=help))
+    failed: list[tuple[str, OSError]] = []
+    for pattern, found in zip(
+        patterns, ordered_map(matches_of, patterns, threads_to_ask(patterns))
+    ):
+        if isinstance(found, OSError):
+            failed.append((pattern, found))
         else:
-            paths += matches
-            dead += [] if matches else [pattern]
+            paths += map(str, found)
+            dead += [] if found else [pattern]
+    findings = [_unlisted(*failed[0])] if failed else []
+    if skipped:
+        folders = sorted({str(error.filename) for error in skipped})
+        what = f"{plural(len(folders), 'folder')} under the input pattern"
+        help = "make it readable, or narrow the pattern so that it leaves the folder out"
+        finding = failed_to_check(what, files.reason(skipped[0]), folders[0], help)
+        findings.append(finding.noting("a job gets none of the records in such a folder"))
     if dead or not patterns:
         findings.append(no_input_files(dead, len(paths)))
     return paths, findings
+
+
+def _may_be_a_name(pattern: str) -> bool:
+    surely_not = isinstance(pattern, Glob) or (files.has_scheme(pattern) and "*" in pattern)
+    return is_pattern(pattern) and not surely_not
+
+
+def _unlisted(pattern: str, error: OSError) -> Finding:
+    if not files.is_lasting(error):
+        return failed_to_check("an input pattern", files.reason(error), pattern)
+    message = f"cannot list the input files: {files.reason(error)}"
+    help = "check the pattern, and that this machine may list its folder or bucket"
+    return Finding("unreadable-file", message, path=pattern, help=help)
 
 
 def no_input_files(dead: Sequence[str], matched: int = 0) -> Finding:
@@ -60,27 +100,18 @@ def no_input_files(dead: Sequence[str], matched: int = 0) -> Finding:
     )
 
 
-def unexpanded(path: str) -> str | None:
-    """What a shell would have done to the path, as a note."""
-    if path != path.strip():
-        return "the path has white space around it"
-    if path.startswith("~"):
-        return "the ~ was not expanded: a shell leaves it alone after = and inside quotes"
-    variable = re.search(r"\$\{?\w+\}?", path)
-    return f"the variable {variable.group()} was not expanded" if variable else None
-
-
-def expanded(path: str) -> str:
-    return os.path.expandvars(os.path.expanduser(path.strip()))
-
-
 def _why_dead(pattern: str) -> tuple[list[str], str]:
-    notes = [unexpanded(pattern) or ""]
-    if notes[0]:
-        better = expanded(pattern)
-        if not files.has_scheme(better) and files.glob(better):
-            return notes, f"write {quote(better)} in its place"
-        return notes, "write the path out in full"
+    literal = re.sub(r"\[|\\", lambda found: "[[]" if found[0] == "[" else "\\\\", pattern)
+    if literal != pattern and files.glob(literal):
+        note = "TensorFlow reads the path as a pattern, in which [ ] and \\ are special"
+        return [note], f"write {quote(literal)} in its place"
+    slip = slip_in(pattern, files.glob)
+    notes = [slip.note]
+    if slip.note:
+        return (
+            notes,
+            f"write {quote(slip.meant)} in its place" if slip.meant else "correct the path",
+        )
     folder, name = os.path.split(pattern)
     names = files.names_in(folder)
     if not names:
@@ -98,7 +129,7 @@ def _why_dead(pattern: str) -> tuple[list[str], str]:
 
 
 def _about_folder(folder: str) -> list[str]:
-    if files.has_wildcard(folder) or files.has_scheme(folder):
+    if is_pattern(folder) or files.has_scheme(folder):
         return []
     if files.is_folder(folder or "."):
         return [f"{quote(folder or '.')} is empty"]
@@ -130,29 +161,42 @@ def duplicates(paths: Sequence[str], statuses: Mapping[str, files.Status]) -> li
     return [finding]
 
 
+def _series(paths: Sequence[str]) -> dict[tuple[str, int], dict[int, str]]:
+    """Shards by their number. Names may differ in more, such as a hash, unless numbers repeat."""
+    by_total = collections.defaultdict(list)
+    for path in paths:
+        match = "-of-" in path and _SHARD.fullmatch(os.path.basename(path))
+        if match:
+            by_total[int(match[3])].append((match[1], int(match[2]), path))
+    series: dict[tuple[str, int], dict[int, str]] = {}
+    for total, shards in by_total.items():
+        repeats = len({number for _, number, _ in shards}) < len({s[:2] for s in shards})
+        for start, number, path in shards:
+            series.setdefault((start if repeats else "", total), {}).setdefault(number, path)
+    return series
+
+
+def _absent(numbers: Mapping[int, str], total: int) -> list[int]:
+    first = 1 if total in numbers and 0 not in numbers else 0
+    return [number for number in range(first, first + total) if number not in numbers]
+
+
 def missing_shards(paths: Sequence[str]) -> list[Finding]:
     """Shards that are on disk but left out are a chosen subset, not a gap."""
-    series: dict[tuple[str, str, str], str] = {}
-    for path in paths:
-        folder, name = os.path.split(path)
-        match = _SHARD.fullmatch(name)
-        if match:
-            series.setdefault((folder, match.group(1), match.group(3)), path)
-    present = collections.defaultdict(set)
-    for folder in {folder for folder, _, _ in series}:
-        for match in map(_SHARD.fullmatch, files.names_in(folder)):
-            if match:  # One series may be spread over several folders.
-                present[match.group(1), match.group(3)].add(int(match.group(2)))
-    gaps = {}
-    for (_, before, after), path in series.items():
-        numbers, total = present[before, after], int(re.findall(r"\d+", after)[0])
-        first = 1 if total in numbers and 0 not in numbers else 0
-        absent = [number for number in range(first, first + total) if number not in numbers]
-        if absent and numbers:
-            gaps[before, after] = (path, total, absent)
+    partial = [shards for (_, total), shards in _series(paths).items() if len(shards) < total]
+    given = {path for shards in partial for path in shards.values()}
+    # One series may be spread over several folders.
+    folders = sorted({os.path.dirname(path) for path in given})
+    on_disk = [os.path.join(folder, name) for folder in folders for name in files.names_in(folder)]
+    gaps = [
+        (path, total, _absent(shards, total))
+        for (_, total), shards in _series([*sorted(given), *on_disk]).items()
+        for path in [path for path in shards.values() if path in given][:1]
+    ]
+    gaps = [gap for gap in gaps if gap[2] and on_disk]
     if not gaps:
         return []
-    (path, total, absent), *others = gaps.values()
+    (path, total, absent), *others = gaps
     finding = Finding(
         "missing-shard",
         f"{len(absent):,} of {total:,} numbered shards "

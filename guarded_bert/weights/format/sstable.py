@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from typing import Iterator
 
+from ...storage.compression import unsnappy
 from ...storage.crc import masked_crc
 from ...storage.limits import INDEX_BYTES, MIB, BeyondLimit
 from ...storage.wire import Malformed, read_varint
@@ -56,7 +57,11 @@ def _block(table: bytes, offset: int, size: int) -> bytes:
         raise Malformed(f"the block at byte {offset} fails its checksum")
     if table[end] > 1:
         raise Malformed(f"the block at byte {offset} has an unknown compression")
-    return _unsnappy(table[offset:end]) if table[end] else table[offset:end]
+    # Early versions of TensorFlow compressed the index.
+    block = unsnappy(table[offset:end], INDEX_BYTES) if table[end] else table[offset:end]
+    if block is None:
+        raise _too_large()
+    return block
 
 
 def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -73,30 +78,3 @@ def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
         key = key[:shared] + block[at : at + fresh]
         at += fresh + size
         yield key, block[at - size : at]
-
-
-def _unsnappy(packed: bytes) -> bytes:
-    """Early versions compressed the index. Decoding it here spares a compiled dependency."""
-    size, at = read_varint(packed, 0, len(packed))
-    if size > INDEX_BYTES:
-        raise _too_large()
-    out = bytearray()
-    while at < len(packed) and len(out) <= size:
-        tag, length = packed[at] & 3, (packed[at] >> 2) + 1
-        width = (max(length - 60, 0), 1, 2, 4)[tag]
-        operand = int.from_bytes(packed[at + 1 : at + 1 + width], "little")
-        at += 1 + width
-        if tag == 0:
-            length = operand + 1 if width else length
-            out += packed[at : at + length]
-            at += length
-            continue
-        if tag == 1:
-            length, operand = (length - 1 & 7) + 4, (length - 1 >> 3) << 8 | operand
-        if not 0 < operand <= len(out):
-            raise Malformed("a Snappy copy points outside its block")
-        source = out[len(out) - operand : len(out) - operand + length]
-        out += (source * (length // len(source) + 1))[:length]
-    if len(out) != size or at != len(packed):
-        raise Malformed("a Snappy block has the wrong length")
-    return bytes(out)

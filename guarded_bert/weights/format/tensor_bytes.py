@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import functools
+import math
 import operator
 import struct
-from typing import Any, Iterable, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple
 
-from ...storage import accelerator, crc, files
+from ...storage import accelerator, cache, crc, files
 from ...storage.limits import MIB
 from ...storage.parallel import ordered_map, threads_for
 from ...storage.wire import Malformed, read_varint
@@ -27,8 +29,6 @@ _EXPONENTS = {
 _BATCH_BYTES = 16 * MIB
 _STRING_BYTES = 64 * MIB
 
-_remembered: dict[tuple[str, tuple[int, ...], Piece], str] = {}
-
 
 class _Batch(NamedTuple):
     path: str
@@ -37,13 +37,17 @@ class _Batch(NamedTuple):
 
 
 def verify(
-    checkpoint: Checkpoint, tensors: Iterable[Tensor], *, reuse: bool = False
+    checkpoint: Checkpoint,
+    tensors: Iterable[Tensor],
+    shards: Mapping[int, files.Status],
+    *,
+    reuse: bool = False,
 ) -> dict[str, str]:
     """The state of each tensor that is not INTACT. Their bytes must be within the shards."""
     states: dict[str, str] = {}
     work = functools.partial(_verify_batch, reuse=reuse)
     threads = threads_for([checkpoint.prefix])
-    for results in ordered_map(work, _batches(checkpoint, tensors), threads):
+    for results in ordered_map(work, _batches(checkpoint, tensors, shards), threads):
         for name, state in results:
             if state != INTACT and states.get(name) != CORRUPT:
                 states[name] = state
@@ -57,16 +61,19 @@ def is_all_zeros(tensor: Tensor) -> bool:
     )
 
 
-def _batches(checkpoint: Checkpoint, tensors: Iterable[Tensor]) -> Iterator[_Batch]:
-    """Neighbours share an open file, which saves most of the round trips to remote storage."""
+def _batches(
+    checkpoint: Checkpoint, tensors: Iterable[Tensor], shards: Mapping[int, files.Status]
+) -> Iterator[_Batch]:
+    """Threads share a local shard. A remote one is read in one pass, so no byte comes twice."""
     pieces = [(tensor, piece) for tensor in tensors for piece in tensor.pieces if piece.size]
+    most = math.inf if files.has_scheme(checkpoint.prefix) else _BATCH_BYTES
     batch, shard, size = None, None, 0
     for tensor, piece in sorted(pieces, key=operator.itemgetter(1)):
-        if batch is None or piece.shard != shard or size >= _BATCH_BYTES:
+        if batch is None or piece.shard != shard or size >= most:
             if batch:
                 yield batch
-            path = checkpoint.shard_path(piece.shard)
-            batch, shard, size = _Batch(path, files.status(path).version, []), piece.shard, 0
+            shard, size = piece.shard, 0
+            batch = _Batch(checkpoint.shard_path(shard), shards[shard].version, [])
         batch.pieces.append((tensor, piece))
         size += piece.size
     if batch:
@@ -74,20 +81,19 @@ def _batches(checkpoint: Checkpoint, tensors: Iterable[Tensor]) -> Iterator[_Bat
 
 
 def _verify_batch(batch: _Batch, reuse: bool) -> list[tuple[str, str]]:
+    known = cache.facts_about(batch.path, batch.version)
+    states = {piece: known[piece] for _, piece in batch.pieces if reuse and piece in known}
     buffer = bytearray(files.block_size(batch.path))
-    results = []
-    with files.open_binary(batch.path) as file:
-        for tensor, piece in batch.pieces:
-            key = (files.absolute(batch.path), batch.version, piece)
-            state = _remembered.get(key) if reuse else None
-            if state is None:
-                state = _verify_piece(file, buffer, tensor, piece)
-                if state == CORRUPT:  # Some faults are transient.
-                    state = _verify_piece(file, buffer, tensor, piece)
-                if reuse:
-                    _remembered[key] = state
-            results.append((tensor.name, state))
-    return results
+    unread = [item for item in batch.pieces if item[1] not in states]
+    for _ in range(2):  # Some faults are transient.
+        if unread:
+            with files.open_binary(batch.path) as file:
+                states.update({item[1]: _verify_piece(file, buffer, *item) for item in unread})
+        unread = [item for item in unread if states[item[1]] == CORRUPT]
+    if unread and files.status(batch.path).version != batch.version:
+        raise OSError(errno.ESTALE, "it changed while it was read", batch.path)
+    known.update(states)
+    return [(tensor.name, states[piece]) for tensor, piece in batch.pieces]
 
 
 def _verify_piece(file: Any, buffer: bytearray, tensor: Tensor, piece: Piece) -> str:
