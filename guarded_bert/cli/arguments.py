@@ -55,6 +55,15 @@ class Arguments:
         except flags.Error as error:
             raise UsageError(str(error)) from error
 
+    def parse_leading(self, words: Sequence[str]) -> list[str]:
+        """Parses the flags that come before another program's command, and returns that command."""
+        at = 0
+        while at < len(words) and words[at].startswith("-") and words[at] != "-m":
+            name = words[at].lstrip("-")
+            at += 2 if name in self.names and not self._values[name].boolean else 1
+        self.parse_strictly(words[:at])
+        return list(words[at:])
+
     def parse_strictly(self, words: Sequence[str], *positionals: str) -> list[str]:
         """Returns the positional arguments. A name in brackets is optional."""
         rest = self.parse(words)

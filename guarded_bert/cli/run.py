@@ -1,5 +1,5 @@
-"""Usage: guarded-bert run SCRIPT [ARGS]
-       guarded-bert run -m MODULE [ARGS]
+"""Usage: guarded-bert run [FLAGS] SCRIPT [ARGS]
+       guarded-bert run [FLAGS] -m MODULE [ARGS]
 
 Runs an unmodified script as Python would, with every guard attached, and passes on its exit code.
 GUARDED_BERT_IGNORE takes rule ids, separated by commas; GUARDED_BERT_DISABLE=1 attaches nothing.
@@ -16,22 +16,25 @@ import sys
 from types import TracebackType
 from typing import Sequence
 
+from ..adapters.compat import tf1
 from ..adapters.explain import explain_errors
 from ..adapters.job_state import as_one_job
+from ..adapters.launcher.old_names import check_missing_name
 from ..adapters.launcher.patches import Launcher
-from ..findings import ERROR, GuardError
+from ..findings import ERROR, GuardError, Report
 from ..findings.policy import guards_disabled
 from ..findings.render import render
 from ..findings.text import clip, printable, quote
-from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, log_plainly
+from .arguments import Arguments
+from .terminal import ERRORS_FOUND, OK, UsageError, complain, log_plainly
 
 
 def main(words: Sequence[str]) -> int:
-    as_module = list(words[:1]) == ["-m"]
-    target, *arguments = (words[1:] if as_module else words) or [""]
-    if target in ("--help", "-h"):
-        emit(__doc__.strip())
-        return OK
+    args = Arguments(__doc__)
+    args.switch("tf1", "Make `import tensorflow` give compat.v1, with BERT's part of tf.contrib.")
+    command = args.parse_leading(words)
+    as_module = command[:1] == ["-m"]
+    target, *arguments = (command[1:] if as_module else command) or [""]
     sys.path[0] = os.getcwd() if as_module else os.path.dirname(os.path.realpath(target))
     if not target or not (_is_module(target) if as_module else os.path.exists(target)):
         kind = "module" if as_module else "script"
@@ -40,6 +43,8 @@ def main(words: Sequence[str]) -> int:
         )
     sys.argv = [target, *arguments]
     log_plainly()
+    if args.tf1:
+        tf1.install()
     if not guards_disabled():
         Launcher().attach()
     try:
@@ -48,12 +53,15 @@ def main(words: Sequence[str]) -> int:
                 runpy.run_module(target, run_name="__main__", alter_sys=True)
             else:
                 runpy.run_path(target, run_name="__main__")
-    except GuardError as error:
-        _show(error)
-        return ERRORS_FOUND
     except Exception as error:
-        frames = _from_the_script(error.__traceback__)
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        cause = error.__cause__ if isinstance(error, GuardError) else error
+        old_name = cause and check_missing_name(cause, target, words, args.tf1)
+        report = Report.of([old_name] if old_name and not guards_disabled() else [])
+        if isinstance(error, GuardError) or not report.ok:
+            _show(report if report.errors else error.report, cause)
+        else:
+            frames = _from_the_script(error.__traceback__)
+            sys.excepthook(type(error), error.with_traceback(frames), frames)
         return ERRORS_FOUND
     return OK
 
@@ -64,12 +72,11 @@ def _is_module(name: str) -> bool:
     return bool(top) and importlib.util.find_spec(top) is not None
 
 
-def _show(error: GuardError) -> None:
+def _show(report: Report, cause: BaseException | None) -> None:
     sys.stdout.flush()  # What the script printed comes first, and the finding last.
-    cause = error.__cause__
     if cause:
         complain(printable(clip(f"{type(cause).__name__}: {' '.join(str(cause).split())}", 400)))
-    findings = sorted(error.report.findings, key=lambda finding: finding.severity == ERROR)
+    findings = sorted(report.findings, key=lambda finding: finding.severity == ERROR)
     complain(f"\n{render(findings)}")
 
 

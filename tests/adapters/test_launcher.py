@@ -140,7 +140,7 @@ def test_an_eager_script():
 )
 def test_a_script_for_tensorflow_1(use):
     finding = ending(run(script(f"import tensorflow as tf\n{use}")))
-    assert finding.startswith("error[tensorflow-version]") and "1.15" in finding
+    assert finding.startswith("error[tensorflow-version]") and "--tf1" in finding
 
 
 @pytest.mark.skipif(flow.estimators is not None, reason="this TensorFlow has Estimator")

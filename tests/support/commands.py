@@ -42,7 +42,7 @@ def python(*words, env=None, **options):
         env={**os.environ, **(env or {})},
         **options,
     )
-    assert "the guard failed" not in done.stderr
+    assert "the guard failed" not in done.stderr, done.stderr
     return Result(done.returncode, done.stdout, done.stderr)
 
 
