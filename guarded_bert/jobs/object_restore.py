@@ -51,6 +51,8 @@ def check_reading(
     checkpoint: Checkpoint, needed: Collection[str], weights: Collection[str]
 ) -> list[Finding]:
     """Damage to the tensors that a restore reads, of which `weights` must be finite."""
+    if not files.exists(checkpoint.prefix + ".index"):
+        return []  # It was read and then removed, as a temporary download is.
     findings = DataCheck(checkpoint, {OBJECT_GRAPH, *needed}, weights).findings()
     return [with_way_back(finding, checkpoint.prefix) for finding in findings]
 

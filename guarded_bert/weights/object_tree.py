@@ -14,6 +14,7 @@ _STEP_COUNTERS = {"iter", "iterations", "_iterations"}  # Every Keras optimizer 
 class Node(NamedTuple):
     children: Mapping[str, int]  # Attribute names, to positions in the list of nodes.
     variable: Variable | None = None
+    layer_name: str = ""  # If it is a Keras layer.
 
 
 class ObjectTree:
@@ -23,7 +24,7 @@ class ObjectTree:
         self.nodes = nodes
         self.paths: dict[int, tuple[str, ...]] = {ROOT: ()}
         optimizers = self._walk([ROOT], stop_at_optimizers=True)
-        self.weights = {n: v for n, v in self.variables(list(self.paths)).items() if _is_weight(v)}
+        self.weights = {n: v for n, v in self.variables(list(self.paths)).items() if is_weight(v)}
         self._walk(optimizers, stop_at_optimizers=False)
 
     def name(self, node: int) -> str:
@@ -65,7 +66,7 @@ class ObjectTree:
         return (self.paths[node][:depth] for depth in range(len(self.paths[node])))
 
 
-def _is_weight(variable: Variable) -> bool:
+def is_weight(variable: Variable) -> bool:
     """A frozen layer's matrix counts; a metric's vector does not."""
     rank = len(variable.shape or ())
     return "float" in variable.dtype and rank >= (1 if variable.trainable else 2)

@@ -69,15 +69,17 @@ class Outcome(NamedTuple):
         return _folded((weight.name for weight in some), self.weights)
 
 
-def check_objects_loaded(
-    outcome: Outcome, model: ObjectTree, saved: ObjectTree, used: Collection[int]
-) -> Iterator[Finding]:
-    """`used` are the saved nodes that found an object."""
-    unused = {node: weight for node, weight in saved.weights.items() if node not in used}
+def check_objects_loaded(outcome: Outcome, model: ObjectTree, saved: ObjectTree) -> Iterator[Finding]:
+    paired, fresh = model.pairs(saved), {weight.name for weight in outcome.fresh}
+    unused = {node: weight for node, weight in saved.weights.items() if node not in paired}
+    if any(n in saved.weights and model.name(paired[n]) in fresh for n in paired):
+        why = "the checkpoint has their values, but they were built after the restore and took none"
+        yield outcome.finding(ERROR, "build the model before the restore, by calling it once", why)
+        return
     spare = _folded((weight.name for weight in unused.values()), saved.weights.values())
     note = f"unused in the checkpoint: {spare}" if unused else ""
     if unused and (outcome.is_empty or outcome.is_mostly_fresh):
-        help = matching_root(outcome, model, saved, unused)
+        help = _matching_root(outcome, model, saved, unused)
         roots = listing(name for name in saved.nodes[ROOT].children if name != "save_counter")
         otherwise = (
             "use a checkpoint of this model: a restore pairs objects by attribute name, and this "
@@ -86,7 +88,6 @@ def check_objects_loaded(
         severity = ERROR if help or outcome.is_empty else WARNING
         yield outcome.finding(severity, help or otherwise, note)
         return
-    fresh = {weight.name for weight in outcome.fresh}
     added = _odd_blocks(model, [node for node, w in model.weights.items() if w.name in fresh])
     if added:
         which = f"{listing(added)} {'is' if len(added) == 1 else 'are'} like the layers that loaded"
@@ -114,7 +115,13 @@ def by_names(outcome: Outcome, names: Iterable[str]) -> Finding:
     return dataclasses.replace(finding, message=message)
 
 
-def matching_root(
+def is_misrooted(outcome: Outcome, model: ObjectTree, saved: ObjectTree) -> bool:
+    unused = saved.weights.keys() - model.pairs(saved).keys()
+    is_bad = outcome.is_empty or outcome.is_mostly_fresh
+    return is_bad and _matching_root(outcome, model, saved, unused) is not None
+
+
+def _matching_root(
     outcome: Outcome, model: ObjectTree, saved: ObjectTree, unused: Collection[int]
 ) -> str | None:
     """Help on a tf.train.Checkpoint that would load most of what is fresh, if there is one."""
@@ -143,26 +150,29 @@ def matching_root(
     if best is None or _size(best[0]) <= half:
         return None
     gained, ours, theirs = best
-    code = _restoring(model.paths[ours], saved.paths[theirs])
+    code = _restoring(_expression(model, ours), saved.paths[theirs])
     return f"restore with `{code}`, which loads {len(gained):,} of them"
 
 
-def _restoring(ours: Path, theirs: Path) -> str:
-    code = ours[0] if ours and ours[0].isidentifier() else "model"
-    for name in ours[bool(ours) and ours[0].isidentifier() :]:
-        code += _access(name)
+def _restoring(code: str, theirs: Path) -> str:
     for name in reversed(theirs):
         argument = f"{name}={code}" if name.isidentifier() else f"**{{{name!r}: {code}}}"
         code = f"tf.train.Checkpoint({argument})"
     return code if theirs else f"tf.train.Checkpoint({code})"
 
 
-def _access(name: str) -> str:
-    """Python for an edge of the tree. Keras 2 numbers the layers of a functional model."""
-    kind, _, number = name.rpartition("-")
-    if kind == "layer_with_weights":
-        return f".get_layer(<its layer {number} among those with weights>)"
-    return f"[{name}]" if name.isdigit() else f".{name}" if name.isidentifier() else f"[{name!r}]"
+def _expression(model: ObjectTree, target: int) -> str:
+    """Python for an object, supposing that the script calls it by its attribute name."""
+    code, node = "", ROOT
+    for name in model.paths[target]:
+        node = model.nodes[node].children[name]
+        if name.isidentifier():
+            code += f".{name}" if code else name
+        elif model.nodes[node].layer_name and not name.isdigit():  # As in a functional model.
+            code = f"{code or 'model'}.get_layer({model.nodes[node].layer_name!r})"
+        else:
+            code = f"{code or 'model'}[{name if name.isdigit() else repr(name)}]"
+    return code or "model"
 
 
 def _odd_blocks(tree: ObjectTree, odd: Collection[int]) -> list[str]:
