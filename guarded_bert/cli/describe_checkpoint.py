@@ -7,10 +7,12 @@ from typing import Iterable, Iterator, Mapping, Sequence
 
 from ..families.config import HEADS, WIDTH
 from ..families.variables import LABELS, Variable, implied_sizes, is_slot
+from ..findings import Report
 from ..findings.text import byte_size, clip, fold_layers, listing, plural, shape_text
 from ..jobs.object_restore import sizes_of
 from ..weights.format.checkpoint import Checkpoint, Tensor
 from ..weights.format.object_graph import SavedObjects, read_objects
+from ..weights.keras_files import read_keras_file
 from ..weights.object_tree import ROOT
 from .table import table
 
@@ -28,12 +30,16 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
     yield from _objects(saved) if saved else _names(tensors)
 
 
-def describe_keras_file(path: str, arrays: Sequence[Variable]) -> Iterator[str]:
+def describe_keras_file(path: str) -> tuple[list[str], Report]:
+    arrays, findings = read_keras_file(path)
     weights = [array for array in arrays if not array.name.startswith("optimizer")]
-    yield f"{path}: a Keras file of {plural(len(arrays), 'tensor')}"
-    yield ""
-    yield from _rows(weights)
-    yield f"  and {plural(len(arrays) - len(weights), 'tensor')} of the optimizer"
+    lines = [
+        f"{path}: a Keras file of {plural(len(arrays), 'tensor')}",
+        "",
+        *_rows(weights),
+        f"  and {plural(len(arrays) - len(weights), 'tensor')} of the optimizer",
+    ]
+    return lines if arrays else [], Report.of(findings)
 
 
 def _names(tensors: Sequence[Tensor]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Collection, Iterator, Mapping
 from ..families.config import DEPTH, BertConfig
 from ..families.flags import INIT
 from ..families.object_models import object_sizes
-from ..findings import ERROR, Finding, Flags, unchecked
+from ..findings import ERROR, NOTE, Coverage, Finding, Flags, unchecked
 from ..findings.advice import Change
 from ..findings.text import listing, quote
 from ..storage import files
@@ -20,10 +20,12 @@ from ..weights.fit import Pair, check_fit
 from ..weights.format.checkpoint import OBJECT_GRAPH, Checkpoint
 from ..weights.format.object_graph import SavedObjects, read_objects
 from ..weights.format.state_file import current_prefix, prefixes_in, step_in_name
+from ..weights.keras_files import SUFFIXES, read_keras_file
 from ..weights.latest import make_current
 from ..weights.locate import open_checkpoint
 from ..weights.object_tree import ObjectTree
 
+_HUGGING_FACE = "tf_model.h5"  # Its folder is for `convert`.
 _DAMAGE = ("checkpoint-truncated", "checkpoint-corrupt", "checkpoint-not-finite")
 
 
@@ -109,7 +111,26 @@ def sizes_of(saved: SavedObjects) -> dict[str, int]:
     return object_sizes((saved.own_names[n], saved.tensors[n].shape) for n in saved.tree.weights)
 
 
-def check_against_config(checkpoint: Checkpoint, config: BertConfig) -> Iterator[Finding]:
+def check_for_tensorflow_2(
+    path: str, config: BertConfig | None, flags: Flags
+) -> tuple[list[Finding], Coverage] | None:
+    """`check` for an object-based checkpoint or a Keras file. None if the path is neither."""
+    if path.endswith(SUFFIXES) and os.path.basename(path) != _HUGGING_FACE:
+        arrays, findings = read_keras_file(path, flags)
+        note = "only Keras's load_weights reads this file; BERT's original scripts cannot"
+        findings += [Finding("checkpoint-format", note, NOTE, path)] if arrays else []
+        return findings, Coverage(tensors=len(arrays))
+    checkpoint = open_checkpoint(path)[0]
+    if checkpoint is None or OBJECT_GRAPH not in checkpoint.tensors:
+        return None
+    data = DataCheck(checkpoint, thorough=True)
+    findings = [with_way_back(finding, checkpoint.prefix) for finding in data.findings()]
+    if config and all(finding.severity != ERROR for finding in findings):
+        findings += _against_config(checkpoint, config)
+    return findings, data.coverage
+
+
+def _against_config(checkpoint: Checkpoint, config: BertConfig) -> Iterator[Finding]:
     """Without the script, its objects are unknown, but the sizes can be compared."""
     saved = read_objects(checkpoint)
     sizes = sizes_of(saved) if saved else {}
@@ -121,7 +142,9 @@ def check_against_config(checkpoint: Checkpoint, config: BertConfig) -> Iterator
         finding = Finding(
             "variable-mismatch",
             "the config does not fit the checkpoint: "
-            + listing(f"{k} is {getattr(config, k)} here and {n} there" for k, n in differing.items()),
+            + listing(
+                f"{k} is {getattr(config, k)} here and {n} there" for k, n in differing.items()
+            ),
             path=checkpoint.prefix,
             help=f"use the config that came with the checkpoint, which has {json.dumps(differing)}",
         )

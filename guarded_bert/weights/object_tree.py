@@ -33,7 +33,9 @@ class ObjectTree:
     def variables(self, nodes: Sequence[int]) -> dict[int, Variable]:
         """Those of the nodes that are variables, named by their paths."""
         held = ((node, self.nodes[node].variable) for node in nodes)
-        return {node: variable._replace(name=self.name(node)) for node, variable in held if variable}
+        return {
+            node: variable._replace(name=self.name(node)) for node, variable in held if variable
+        }
 
     def pairs(self, saved: ObjectTree, ours: int = ROOT, theirs: int = ROOT) -> dict[int, int]:
         """Saved nodes to ours. A restore follows equal attribute names down from the roots."""

@@ -69,7 +69,9 @@ class Outcome(NamedTuple):
         return _folded((weight.name for weight in some), self.weights)
 
 
-def check_objects_loaded(outcome: Outcome, model: ObjectTree, saved: ObjectTree) -> Iterator[Finding]:
+def check_objects_loaded(
+    outcome: Outcome, model: ObjectTree, saved: ObjectTree
+) -> Iterator[Finding]:
     paired, fresh = model.pairs(saved), {weight.name for weight in outcome.fresh}
     unused = {node: weight for node, weight in saved.weights.items() if node not in paired}
     if any(n in saved.weights and model.name(paired[n]) in fresh for n in paired):

@@ -22,7 +22,7 @@ TEXTS = {
         "INFO:tensorflow:*** Input Files ***\nINFO:tensorflow:Using config: {}\nTypeError: new",
     ],
     "error untrained-model": [
-        f"{VARIABLES}***** Eval results *****\n eval_accuracy = 0.3\n global_step = 0\n loss = 0.91",
+        f"{VARIABLES}***** Eval results *****\n accuracy = 0.3\n global_step = 0\n loss = 0.91",
         "{'accuracy': 0.5, 'loss': np.float32(0.6931), 'global_step': np.int64(0)}",
     ],
     "warning untrained-model": [
@@ -37,7 +37,7 @@ TEXTS = {
         "Memory cgroup out of memory: Killed process 4711 (python)",
     ],
     "error time-limit": [
-        "slurmstepd: error: *** JOB 71 ON n7 CANCELLED AT 2024-05-01T10:00:00 DUE TO TIME LIMIT ***",
+        "slurmstepd: error: *** JOB 71 ON n7 CANCELLED AT 2024-05-01T10:00 DUE TO TIME LIMIT ***",
         "Warning  DeadlineExceeded  job-controller  Job was active longer than specified deadline",
         '"reason": "DeadlineExceeded"',
     ],
@@ -45,7 +45,8 @@ TEXTS = {
     "error nan-loss": ["\x1b[1m9/9\x1b[0m 1s 5ms/step - loss: nan"],
     "error input-ended-early": [
         "Your input ran out of data; interrupting training. Make sure that your dataset or "
-        "generator can generate at least `steps_per_epoch * epochs` batches (in this case, 5 batches)"
+        "generator can generate at least `steps_per_epoch * epochs` batches "
+        "(in this case, 5 batches)"
     ],
     "warning weights-not-loaded": [f"{UNRESTORED}(root).model.layer_with_weights-0.embeddings\n"],
     "": [

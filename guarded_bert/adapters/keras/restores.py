@@ -59,7 +59,9 @@ class Restore:
         """While the model has no variables, or if it is `early` and all may yet be well, it waits."""
         live = LiveTree(self._root)
         outcome = self._outcome(live)
-        if not outcome.weights or (early and outcome.fresh and not self._is_hopeless(live, outcome)):
+        if not outcome.weights or (
+            early and outcome.fresh and not self._is_hopeless(live, outcome)
+        ):
             return
         pending.remove(self)
         findings = attempt("the restore", lambda: self._after(live, outcome))
@@ -97,7 +99,8 @@ class Restore:
         loaded = {
             name
             for name, variable in live.weights.items()
-            if is_loaded(variable) or (name in self._samples and self._samples[name] != _sample(variable))
+            if is_loaded(variable)
+            or (name in self._samples and self._samples[name] != _sample(variable))
         }
         weights = list(live.tree.weights.values())
         return Outcome(self._file.prefix, weights, loaded, self._allow_missing)

@@ -16,7 +16,7 @@ SYMPTOMS = {
             "conversion|tf.string|filename",
             r"Tensor conversion requested dtype string for Tensor with dtype float32|"
             r"must (contain|be a `tf\.data\.Dataset` of) `tf\.string` elements|"
-            r"Input \W{1,2}filenames?\W{1,2} of \W{1,2}\w{1,40}\W{1,2} Op has type float(32|64) that",
+            r"Input \W{1,2}filenames?\W{1,2} of \W{1,2}\w{1,40}\W{1,2} Op has type float",
         ),
         "the list of input files was probably empty",
         "an empty list becomes a float tensor; the log does not say which pattern matched nothing",

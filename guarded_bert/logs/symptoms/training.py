@@ -41,7 +41,8 @@ SYMPTOMS = {
         "input-ended-early",
         phrase(
             "interrupting",
-            rf"Your input ran out of data[^(]{{0,200}}\(in this case, (?P<expected>{NUMBER}) batches",
+            rf"Your input ran out of data[^(]{{0,200}}"
+            rf"\(in this case, (?P<expected>{NUMBER}) batches",
         ),
         "the input ended before the {expected} batches that Keras was asked for",
         "Keras stops there, and the job may have exited 0",
