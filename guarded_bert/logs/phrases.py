@@ -8,24 +8,21 @@ import json
 import re
 from typing import BinaryIO, Dict, Iterable, Iterator, Mapping, NamedTuple, Pattern
 
-_CHUNK = 1 << 19
+_CHUNK = 1 << 18
 _LONGEST_MATCH = 8 << 10
 _MOST_VARIANTS = 2048
-_RETURN_ENDS_LINE = bytes.maketrans(b"\r", b"\n")
 _LONGEST_COLOUR = 23
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 
 
 class Phrase(NamedTuple):
-    anchors: tuple[bytes, ...]  # Every match has one. They are rare words, and have no digits.
+    anchors: tuple[str, ...]  # Every match has one. The pattern is tried only near them.
     pattern: Pattern[str]
 
 
 def phrase(anchors: str, pattern: str) -> Phrase:
     """A space in the pattern stands for any white space or none, as pasted logs lose theirs."""
-    return Phrase(
-        tuple(anchors.encode().split(b"|")), re.compile(pattern.replace(" ", r"\s{0,80}"))
-    )
+    return Phrase(tuple(anchors.split("|")), re.compile(pattern.replace(" ", r"\s{0,80}")))
 
 
 @dataclasses.dataclass
@@ -48,15 +45,16 @@ def text_chunks(stream: BinaryIO) -> Iterator[str]:
 
 
 def find_phrases(chunks: Iterable[str], phrases: Mapping[str, Phrase]) -> Found:
+    anchors = {anchor for each in phrases.values() for anchor in each.anchors}
+    search = AhoCorasick(sorted(anchors), implementation=Implementation.DFA)
     found: Found = {}
     seen: set[object] = set()
     resume: dict[str, int] = {}  # Where a phrase's last match ended, in the next window.
     for settled, rest in _windows(chunks):
         starts, resume = resume, {}
-        gist = _gist(settled + rest)
-        present = [
-            name for name, phrase in phrases.items() if any(a in gist for a in phrase.anchors)
-        ]
+        plain = (settled + rest).encode("ascii", "ignore").decode()
+        anchored = set(search.find_matches_as_strings(plain, overlapping=True))
+        present = [name for name, each in phrases.items() if not anchored.isdisjoint(each.anchors)]
         if not present:
             continue
         settled = _COLOUR.sub("", settled)
@@ -72,13 +70,6 @@ def find_phrases(chunks: Iterable[str], phrases: Mapping[str, Phrase]) -> Found:
                     seen.add((name, match.groups()))
                     hits.variants.append({k: v for k, v in match.groupdict().items() if v})
     return found
-
-
-def _gist(text: str) -> bytes:
-    """The distinct lines, without digits. A large log is a few lines over and over, so looking for
-    anchors in this is what makes it quick."""
-    lines = text.encode("ascii", "ignore").translate(_RETURN_ENDS_LINE, b"0123456789").split(b"\n")
-    return b"\n".join(set(lines))
 
 
 def _windows(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:

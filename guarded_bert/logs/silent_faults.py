@@ -42,7 +42,7 @@ SIGNS = {
         r"(: (?P<path>[^\n,]{1,400}), running)?",
     ),
     "results": phrase(
-        "dict",
+        "Saving dict",
         r"Saving dict for global step \d+:(?P<text>(,? [\w/]{1,60} = "
         r"[-\w.]{1,30}?(?=,|\s|INFO|I\d{4}|$)){1,30})",
     ),

@@ -75,7 +75,7 @@ SYMPTOMS = {
     "not-a-keras-archive": Symptom(
         "checkpoint-format",
         phrase(
-            "zip",
+            "accessible|a zip file",
             r"File not found: filepath=(?P<path>[^\n]{1,400}?)\. Please ensure the file is an "
             r"accessible `\.keras` zip|saving_lib\.py[\s\S]{0,2000}?File is not a zip file",
         ),

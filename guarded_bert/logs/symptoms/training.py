@@ -12,7 +12,7 @@ SYMPTOMS = {
     "nan": Symptom(
         "nan-loss",
         phrase(
-            "NaN|Invalid|nan",
+            "NaN|terminating|loss: nan",
             r"NaN loss during training|diverged with loss = NaN|Found Inf or NaN global norm|"
             r"Invalid loss, terminating training|- loss: nan",
         ),
@@ -22,7 +22,10 @@ SYMPTOMS = {
     ),
     "no-steps": Symptom(
         "input-ended-early",
-        phrase("made|final", r"Training with estimator made no steps|Loss for final step: None"),
+        phrase(
+            "estimator made|final step",
+            r"Training with estimator made no steps|Loss for final step: None",
+        ),
         "training ended before its first step, and may have exited 0",
         "TensorFlow takes any OutOfRangeError for the end of the input",
         RECORDS,
