@@ -1,4 +1,4 @@
-"""What the variables of BERT's TensorFlow 2 ports, Model Garden's and Hugging Face's, are called."""
+"""The variables of BERT's TensorFlow 2 ports: Model Garden's and Hugging Face's."""
 
 from __future__ import annotations
 

@@ -8,6 +8,8 @@ import json
 import re
 from typing import BinaryIO, Dict, Iterable, Iterator, Mapping, NamedTuple, Pattern
 
+from ahocorasick_rs import AhoCorasick, Implementation
+
 _CHUNK = 1 << 18
 _LONGEST_MATCH = 8 << 10
 _MOST_VARIANTS = 2048

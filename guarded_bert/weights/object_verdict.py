@@ -1,4 +1,4 @@
-"""What restores left random in a tree of objects, and the attribute path that would have matched."""
+"""What restores left random in a tree of objects, and the path that would have matched."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ def check_objects_loaded(
     if dropped:
         yield Finding(
             "weights-unused",
-            f"the model drops {plural(len(dropped), 'layer')} of the checkpoint: {listing(dropped)}",
+            f"the model drops {plural(len(dropped), 'saved layer')}: {listing(dropped)}",
             path=outcome.path,
             count=len(dropped),
             help="to use them all, build the model with the checkpoint's depth",

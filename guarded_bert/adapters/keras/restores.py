@@ -36,7 +36,7 @@ class Restore:
     def __init__(
         self, root: Any, file: Checkpoint, allow_missing: Collection[str], policy: Policy | None
     ) -> None:
-        self._root, self._file, self._saved = objects.hold(root), file, read_objects(file)
+        self.root, self._file, self._saved = objects.hold(root), file, read_objects(file)
         self._allow_missing, self._facts = allow_missing, current_facts()
         self._policy = self._facts.policy_for(policy)
         self._samples: dict[str, bytes] = {}
@@ -47,17 +47,17 @@ class Restore:
         self._facts.sources[self._file.prefix] = Source(self._file.prefix, self._file)
         status = self._explaining(load)
         with self._facts.job.shield("the restore", self._policy):
-            fresh = LiveTree(self._root).weights.items()
+            fresh = LiveTree(self.root).weights.items()
             self._samples = {name: _sample(v) for name, v in fresh if not is_loaded(v)}
             for name in _ASSERTIONS:
                 assertion = functools.partial(getattr(type(status), name), weakref.proxy(status))
                 setattr(status, name, functools.partial(self._explaining, assertion))
-            pending[:] = [*(other for other in pending if other._root.is_alive), self]
+            pending[:] = [*(other for other in pending if other.root.is_alive), self]
         return status
 
     def judge(self, *, early: bool = False) -> None:
-        """While the model has no variables, or if it is `early` and all may yet be well, it waits."""
-        live = LiveTree(self._root)
+        """It waits while the model has no variables, or if `early` and all may yet be well."""
+        live = LiveTree(self.root)
         outcome = self._outcome(live)
         if not outcome.weights or (
             early and outcome.fresh and not self._is_hopeless(live, outcome)
@@ -78,7 +78,7 @@ class Restore:
         try:
             return call()
         except AssertionError as error:
-            self._script_knows, live = True, LiveTree(self._root)
+            self._script_knows, live = True, LiveTree(self.root)
             findings = attempt("the restore", lambda: self._after(live, self._outcome(live)))
             report = Report.of(findings, self._policy)
             if report.ok:
@@ -86,7 +86,7 @@ class Restore:
             raise guard_error(report, error) from error
 
     def _before(self) -> list[Finding]:
-        live = LiveTree(self._root)
+        live = LiveTree(self.root)
         if self._saved:
             paired = live.tree.pairs(self._saved.tree)
             return check_pairs(self._file, self._saved, live.tree, paired)
@@ -148,7 +148,7 @@ def restore_guarded(
     allow_missing: Collection[str] = (),
     policy: Policy | None = None,
 ) -> Any:
-    """Calls `load`, which restores the path into the checkpoint's objects, and returns its status."""
+    """Calls `load`, which restores the path into the checkpoint, and returns its status."""
     is_ours = isinstance(path, (str, os.PathLike)) and tf.executing_eagerly()
     if not is_ours or guards_disabled() or getattr(_inside, "restore", False):
         return load()
