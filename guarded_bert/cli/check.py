@@ -6,6 +6,7 @@ or --do_eval the trainer's defaults apply to omitted lengths; without, they come
 
   guarded-bert check --input_file='data/*.tfrecord' --max_seq_length=128
   guarded-bert check --init_checkpoint=bert_model.ckpt --bert_config_file=bert_config.json
+  guarded-bert check --input_file=train.tf_record --eval_file=eval.tf_record --vocab_file=vocab.txt
 """
 
 from __future__ import annotations
@@ -14,20 +15,25 @@ import gc
 import itertools
 import json
 import re
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
+from ..families.flags import UNAMBIGUOUS_FLAGS
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
-from ..findings import ERROR, WARNING, Flags, Report
+from ..findings import ERROR, WARNING, Coverage, Flags, Report, attempt, unchecked
+from ..findings.failure import Failure, failed_to_check
+from ..findings.text import nearest, quote
 from ..jobs.description import Job
 from ..jobs.ignored_words import check_leftovers
 from ..jobs.whole_check import check_job
+from ..records.rules.input_paths import as_patterns
 from ..storage.compression import COMPRESSIONS
 from ..storage.limits import BeyondLimit
 from ..storage.text_files import read_json
 from . import scanning, training_flags
 from .arguments import Arguments
-from .terminal import ERRORS_FOUND, OK, UsageError, show
+from .terminal import CANNOT_RUN, ERRORS_FOUND, OK, UsageError, show
 
+_PYTHON = re.compile(r"(.*/)?python[\d.]*|-u")
 _PROGRAM = re.compile(r"(.*/)?(python[\d.]*|[\w-]+\.py|guarded-bert|pretrain)")
 
 
@@ -36,21 +42,44 @@ def main(words: Sequence[str]) -> int:
     args = _arguments()
     rest = args.parse(list(itertools.dropwhile(_PROGRAM.fullmatch, words)))
     job, policy = _job(args), training_flags.policy(args, args.ignore)
-    named = (
-        job.patterns,
-        job.manifest,
-        job.bert_config,
-        job.vocab_file,
-        job.init_checkpoint,
-        job.output_dir,
-    )
-    if all(path is None for path in named):
-        args.reject_flags(rest)
-        raise UsageError("there is nothing to check; pass --input_file, --init_checkpoint or both")
+    named = (job.patterns, job.eval_patterns, job.manifest, job.bert_config, job.vocab_file)
+    if all(path is None for path in (*named, job.init_checkpoint, job.output_dir)):
+        raise UsageError(f"there is nothing to check: {_what_to_give(words, rest, args.names)}")
     report = check_job(job, policy, scanning.reading(args, rest))
-    report += Report.of(check_leftovers(rest, args.names, only_typos=bool(args.runner)), policy)
+    for what, check in (
+        ("the flags", lambda: check_leftovers(rest, args.names, only_typos=bool(args.runner))),
+        ("the schedule", lambda: training_flags.check_schedule(args)),
+    ):
+        report += Report.of(attempt(what, check), policy)
+    read_nothing = report.ok and not (report.coverage.files or report.coverage.tensors)
+    is_foreign = bool(rest) and not args.runner
+    if read_nothing and (is_foreign or not report.coverage.complete):
+        why, help = "no record or checkpoint was read", _dry_run(words)
+        report += Report((failed_to_check("the job", why, None, help),), Coverage(complete=False))
+    elif report.ok and is_foreign and not report.coverage.files:
+        why = "no flag that `check` knows names them"
+        report += Report.of([unchecked("the records", why, help=_dry_run(words))], policy)
     show(report, args.format)
+    if not report.errors and any(isinstance(f, Failure) for f in report.findings):
+        return CANNOT_RUN
     return ERRORS_FOUND if report.errors or (args.fail_on == WARNING and report.warnings) else OK
+
+
+def _what_to_give(words: Sequence[str], rest: Sequence[str], names: Sequence[str]) -> str:
+    typed = (word.lstrip("-").partition("=")[0] for word in rest if word.startswith("-"))
+    guess = next(filter(None, (nearest(name, names, 0.85) for name in typed)), None)
+    advice = f"did you mean --{guess}?" if guess else "pass --input_file or --init_checkpoint."
+    return f"{advice} Or {_dry_run(words)}"
+
+
+def _dry_run(words: Sequence[str]) -> str:
+    """With the user's own command, if all of it was pasted."""
+    command = list(itertools.dropwhile(_PYTHON.fullmatch, words))
+    is_whole = command and (command[0].endswith(".py") or command[0] == "-m")
+    ours = ("--format=", "--fail_on=", "--ignore=")
+    kept = " ".join(quote(word) for word in command if not word.startswith(ours))
+    line = f"guarded-bert run --dry_run {kept if is_whole else 'SCRIPT ARGS'}"
+    return f"run `{line}`, which finds the inputs of any script and trains nothing"
 
 
 def _arguments() -> Arguments:
@@ -59,6 +88,8 @@ def _arguments() -> Arguments:
     args.count(CANDIDATES, DEFAULT_SIZES[CANDIDATES], "Candidates in a zeshel record.")
     args.text("hparams", "ELECTRA's JSON, or a file of it, for its max_seq_length.")
     args.text("vocab_file", "The vocabulary, one token to a line.")
+    args.text("eval_file", "Evaluation records, to compare with the training rows of --input_file.")
+    args.switch("probe", "Try the records on the checkpoint. On unless you pass --noprobe.")
     args.choice("compression_type", None, COMPRESSIONS, "What the reader expects; else by content.")
     args.text("manifest", "A manifest to hold the input against.")
     args.text("ignore", "Rule ids to ignore, separated by commas.")
@@ -88,8 +119,16 @@ def _job(args: Arguments) -> Job:
         compression=args.compression_type,
         manifest=args.manifest or job.manifest,
         vocab_file=args.vocab_file,
-        flags=Flags({"hparams": args.hparams}) if args.hparams else Flags(),
+        eval_patterns=None if args.eval_file is None else as_patterns(args.eval_file, globbed=True),
+        probe=args.probe or not args.was_given("probe"),
+        flags=_electras_flags(args, sizes) if args.hparams else Flags(),
     )
+
+
+def _electras_flags(args: Arguments, sizes: Mapping[str, int]) -> Flags:
+    """BERT's, but for the lengths, which are keys of --hparams."""
+    values = {name: getattr(args, name) for name in args.names if name not in DEFAULT_SIZES}
+    return Flags(values, UNAMBIGUOUS_FLAGS).with_keys("hparams", sizes)
 
 
 def _hparams(given: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ class Job(NamedTuple):
     """Whatever it leaves out is not checked."""
 
     patterns: Sequence[str] | None = None
+    eval_patterns: Sequence[str] | None = None  # With these, `patterns` are training data.
     layout: Layout | None = None
     sizes: Mapping[str, int] = {}
     compression: str | None = None
@@ -32,6 +33,7 @@ class Job(NamedTuple):
     fresh_head: bool = False
     grow_vocab: bool = False
     resume_from_intact: bool = False
+    probe: bool = False
     flags: Flags = Flags()  # For help in the spelling of the user's own command.
 
     @property

@@ -10,7 +10,6 @@ from ..families.config import WIDTH, BertConfig
 from ..families.hugging_face import BERT_VALUES, SAME_AS_WIDTH
 from ..findings import Finding
 from ..findings.text import clip
-from ..storage import files
 from ..storage.limits import BeyondLimit
 from ..storage.text_files import read_json
 
@@ -19,7 +18,7 @@ def check_is_bert(given: object) -> list[Finding]:
     """Takes a path or a dict. Why a config cannot be read is for `load_config` to say."""
     path = os.fspath(given) if isinstance(given, (str, os.PathLike)) else None
     try:
-        values = read_json(path) if path and not files.is_stream(path) else given
+        values = read_json(path) if path else given
     except (OSError, ValueError, BeyondLimit):
         return []
     differences = list(_differences(values)) if isinstance(values, Mapping) else []

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
-from typing import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Callable, Iterable, Iterator, Sequence
 
-from ..families.config import ACTIVATION, ACTIVATIONS, UNKNOWN, VOCABULARY, BertConfig
+from ..families.config import ACTIVATION, ACTIVATIONS, VOCABULARY, BertConfig
 from ..families.flags import EVAL_BATCH, INIT, INPUT, OUTPUT, TRAIN_BATCH
-from ..families.layouts import LENGTH
-from ..findings import Finding, Policy, Report, attempt
-from ..records.expectation import EVALUATE, Expectation
+from ..families.layouts import LAYOUTS, LENGTH
+from ..families.text_features import FINE_TUNING_BUFFER
+from ..findings import ERROR, WARNING, Finding, Policy, Report, attempt
+from ..findings.net import net
+from ..records.expectation import EVALUATE, TRAIN, Expectation
 from ..records.input_check import InputCheck
 from ..records.rules.values import Bound
+from ..records.texts import Vocabulary
 from . import tpu
 from .description import Job
+from .foreign_config import check_is_bert
 from .model_config import (
     check_length,
     config_bounds,
@@ -23,6 +28,9 @@ from .model_config import (
     load_vocabulary,
 )
 
+if TYPE_CHECKING:
+    from .configured_weights import JobCheckpoints
+
 Read = Callable[[InputCheck], None]
 
 
@@ -31,61 +39,158 @@ def check_job(job: Job, policy: Policy, read: Read | None = None) -> Report:
 
     Without it, this is a job's own start: within the scan budget, and no file twice.
     """
-    config, findings = load_config(job.bert_config, own=job.builds_our_model)
-    tokens, problems = load_vocabulary(job.vocab_file, config) if job.vocab_file else ([], [])
-    limits = [config_bounds(config, config_name(job.bert_config))] if config else []
-    if tokens and (config or not (findings or problems)):
-        limits.append({VOCABULARY: Bound(len(tokens), job.vocab_file or "")})
-    checkpoints = None
-    if job.init_checkpoint or job.output_dir:
-        from .configured_weights import JobCheckpoints
-
-        checkpoints = JobCheckpoints(job, config, thorough=read is not None)
-        limits.append({} if findings else checkpoints.bounds())
-    bounds = _most_generous(limits)
-    report, reader = _check_records(job, policy, read, bounds, tokens)
-    findings += [*problems, *check_length(reader.sizes.get(LENGTH), bounds)]
-    findings += [*_activation(job, config), *_tpu_rules(job)]
-    if checkpoints:
-        report += checkpoints.report(reader.layout, policy)
-    return report + Report.of(findings, policy)
+    return _WholeCheck(job, policy, read).run()
 
 
-def _most_generous(limits: list[dict[str, Bound]]) -> dict[str, Bound]:
-    """A config that is too small for its vocabulary or checkpoint has its own finding."""
-    bounds: dict[str, Bound] = {}
-    for key, bound in (item for some in limits for item in some.items()):
-        bounds[key] = max(bounds.get(key, bound), bound, key=operator.attrgetter("value"))
-    return bounds
+class _WholeCheck:
+    """Each step has a net of its own, and leaves what it learns for the steps after it."""
 
+    def __init__(self, job: Job, policy: Policy, read: Read | None) -> None:
+        self._job, self._policy, self._read = job, policy, read
+        self._report = Report()
+        self._config: BertConfig | None = None
+        self._config_is_broken = False
+        self._vocabulary = Vocabulary()
+        self._bounds: dict[str, Bound] = {}
+        self._checkpoints: JobCheckpoints | None = None
+        self._reader = Expectation(job.layout, job.sizes, mode=job.mode, flags=job.flags)
+        self._inputs: list[InputCheck] = []
 
-def _check_records(
-    job: Job, policy: Policy, read: Read | None, bounds: Mapping[str, Bound], tokens: list[str]
-) -> tuple[Report, Expectation]:
-    """The report, and the reader with what the records have filled in."""
-    drops = job.use_tpu and job.mode == EVALUATE and job.layout and job.layout.one_pass_evaluation
-    reader = Expectation(
-        job.layout,
-        job.sizes,
-        mode=job.mode,
-        compression=job.compression,
-        least_records=job.eval_batch_size if drops else 1,
-        flags=job.flags,
-    )
-    if job.patterns is None and not job.manifest:
-        return Report(), reader
-    check = InputCheck(
-        job.patterns or (),
-        reader,
-        policy,
-        bounds=bounds,
-        unknown_id=tokens.index(UNKNOWN) if UNKNOWN in tokens else None,
-        manifest=job.manifest,
-        reuse=read is None,
-        can_skip_damage=True,
-    )
-    faults = attempt("the records", lambda: (read or InputCheck.read_in_time)(check) or ())
-    return check.report(reading_on=read is None) + Report.of(faults, policy), check.settled
+    def run(self) -> Report:
+        for what, step in (
+            ("the config", self._check_config),
+            ("the vocabulary", self._check_vocabulary),
+            ("the checkpoints", self._open_checkpoints),
+            ("the records", self._check_input),
+            ("the evaluation records", self._check_evaluation_input),
+            ("the length", self._check_length),
+            ("the TPU settings", lambda: self._add(_tpu_rules(self._job))),
+            ("the checkpoints", self._check_checkpoints),
+            ("the overlap of training and evaluation", self._check_overlap),
+            ("the probe", self._probe),
+        ):
+            with net(what, lambda fault: self._add([fault])):
+                step()
+        return self._report
+
+    def _add(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._report += Report.of([finding], self._policy)
+
+    def _allow(self, bounds: dict[str, Bound]) -> None:
+        """A config that is too small for its vocabulary or checkpoint has its own finding."""
+        for key, bound in bounds.items():
+            known = self._bounds.get(key, bound)
+            self._bounds[key] = max(known, bound, key=operator.attrgetter("value"))
+
+    def _check_config(self) -> None:
+        job = self._job
+        self._config, problems = load_config(job.bert_config, own=job.builds_our_model)
+        self._config_is_broken = bool(problems)
+        self._add([*problems, *_activation(job, self._config)])
+        if self._config is None:
+            return
+        self._allow(config_bounds(self._config, config_name(job.bert_config)))
+        # ALBERT's and ELECTRA's own scripts read their own keys.
+        is_relatives = self._config.num_hidden_groups or job.layout is LAYOUTS["electra"]
+        if job.builds_our_model or not is_relatives:
+            severity = ERROR if job.builds_our_model and self._read is None else WARNING
+            found = check_is_bert(job.bert_config)
+            self._add(dataclasses.replace(finding, severity=severity) for finding in found)
+
+    def _check_vocabulary(self) -> None:
+        path = self._job.vocab_file
+        if not path:
+            return
+        tokens, problems = load_vocabulary(path, self._config)
+        self._add(problems)
+        self._vocabulary = Vocabulary(path, tokens)
+        if tokens and (self._config or not (self._config_is_broken or problems)):
+            self._allow({VOCABULARY: Bound(len(tokens), path)})
+
+    def _open_checkpoints(self) -> None:
+        job = self._job
+        if job.init_checkpoint and job.mode is None:
+            from .object_restore import check_for_tensorflow_2
+
+            answer = check_for_tensorflow_2(job.init_checkpoint, self._config, job.flags)
+            if answer:
+                self._report += Report.of(answer[0], self._policy, answer[1])
+                job = self._job = job._replace(init_checkpoint=None)
+        if job.init_checkpoint or job.output_dir:
+            from .configured_weights import JobCheckpoints
+
+            self._checkpoints = JobCheckpoints(job, self._config, thorough=self._read is not None)
+            self._allow({} if self._config_is_broken else self._checkpoints.bounds())
+
+    def _check_checkpoints(self) -> None:
+        if self._checkpoints:
+            self._report += self._checkpoints.report(self._reader.layout, self._policy)
+
+    def _check_input(self) -> None:
+        job = self._job
+        if job.patterns is not None or job.manifest:
+            mode = job.mode if job.eval_patterns is None else TRAIN
+            self._check_records(job.patterns or (), mode, job.manifest)
+
+    def _check_evaluation_input(self) -> None:
+        if self._job.eval_patterns is not None:
+            self._check_records(self._job.eval_patterns, EVALUATE, None)
+
+    def _check_records(
+        self, patterns: Sequence[str], mode: str | None, manifest: str | None
+    ) -> None:
+        job, read = self._job, self._read
+        one_pass = job.layout and job.layout.one_pass_evaluation
+        reader = Expectation(
+            job.layout,
+            job.sizes,
+            mode=mode,
+            compression=job.compression,
+            least_records=job.eval_batch_size
+            if job.use_tpu and mode == EVALUATE and one_pass
+            else 1,
+            flags=job.flags,
+        )
+        check = InputCheck(
+            patterns,
+            reader,
+            self._policy,
+            bounds=self._bounds,
+            vocabulary=self._vocabulary,
+            manifest=manifest,
+            reuse=read is None,
+            can_skip_damage=True,
+        )
+        if len(check.paths) == 1:  # BERT's fine-tuning reader takes no more.
+            check.reader = dataclasses.replace(reader, shuffle_buffer=FINE_TUNING_BUFFER)
+        self._add(attempt("the records", lambda: (read or InputCheck.read_in_time)(check) or ()))
+        self._report += check.report(reading_on=read is None)
+        self._reader = self._reader if self._inputs else check.settled
+        self._inputs.append(check)
+
+    def _check_length(self) -> None:
+        for reader in [check.settled for check in self._inputs] or [self._reader]:
+            self._add(check_length(reader.sizes.get(LENGTH), self._bounds, reader.flags))
+
+    def _check_overlap(self) -> None:
+        if len(self._inputs) == 2:
+            from ..records.overlap import check_overlap
+
+            training, evaluation = self._inputs
+            self._add(check_overlap(training, evaluation))
+
+    def _probe(self) -> None:
+        job = self._job
+        if not (job.probe and self._config and self._inputs and self._checkpoints):
+            return
+        from ..weights.format.state_file import current_prefix
+        from .readability import check_readable, is_worth_probing
+
+        if is_worth_probing(self._report.findings, self._policy):
+            prefix = (job.output_dir and current_prefix(job.output_dir)) or job.init_checkpoint
+            if prefix:
+                self._report += check_readable(prefix, self._config, self._inputs[0])
 
 
 def _activation(job: Job, config: BertConfig | None) -> Iterator[Finding]:

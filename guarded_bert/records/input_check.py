@@ -15,11 +15,12 @@ from .expectation import Expectation
 from .manifest.matching import Manifest
 from .recognition import settle
 from .rules import damage_budget, input_paths, integrity
-from .rules.contents import check_contents, check_shapes
+from .rules.contents import check_contents, check_meaning, check_shapes
 from .rules.values import Bound
 from .scan.file_set import FileSet
 from .scan.record_file import RecordFile
 from .scan.sample import Row, sample
+from .texts import Roles, Texts, Vocabulary
 
 Progress = Callable[[int, int], None]  # Bytes done, and bytes in all.
 
@@ -40,7 +41,7 @@ class InputCheck:
         policy: Policy,
         *,
         bounds: Mapping[str, Bound] | None = None,
-        unknown_id: int | None = None,
+        vocabulary: Vocabulary | None = None,
         manifest: str | None = None,
         reuse: bool = False,
         can_skip_damage: bool = False,
@@ -48,7 +49,8 @@ class InputCheck:
         self.reader, self.policy = reader, policy
         self.bounds = dict(bounds or {})
         self.settled = reader  # With what it left open filled in, once there is a report.
-        self._unknown_id, self._reuse = unknown_id, reuse
+        self.texts = Texts()  # The sample, once there is a report.
+        self.vocabulary, self._reuse = vocabulary or Vocabulary(), reuse
         self._damage_budget = policy.damage_budget if can_skip_damage else 0.0
         self._manifest = Manifest(manifest) if manifest else None
         self._trust_manifest = False
@@ -203,7 +205,10 @@ class InputCheck:
         if not self.reader.parses:
             return
         reader = self.settled = settle(self.reader, list(summaries.values()), rows)
-        yield from check_contents(summaries, reader, rows, self.bounds, self._unknown_id)
+        yield from check_contents(summaries, reader, rows, self.bounds)
+        self.texts = Texts.of(rows, Roles.of(summaries.values(), reader, self.bounds), reader)
+        sound = [judged[path] for path in summaries]
+        yield from check_meaning(sound, reader, self.texts, self.vocabulary, self.policy)
 
     def _weighed(self, findings: list[Finding]) -> list[Finding]:
         if self._damage_budget:

@@ -55,7 +55,8 @@ def check(*words):
     result = command("check", *words, "--format=json")
     report = json.loads(result.out)
     assert result.code == (0 if report["ok"] else 1)
-    return report["findings"]
+    # Made-up weights cannot judge records. The probe's own tests look at that note.
+    return [f for f in report["findings"] if "not tried on the checkpoint" not in f["message"]]
 
 
 def only(findings, rule, severity="error"):

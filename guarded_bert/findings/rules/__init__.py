@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from ..text import clip, nearest
-from . import checkpoints, launch, records, run
+from . import checkpoints, content, launch, records, run
 from .rule import Rule
 
 GROUPS = {
     "Records": records.RULES,
+    "Data that parses and is still wrong": content.RULES,
     "Checkpoints": checkpoints.RULES,
     "The run": (*run.RULES, *launch.RULES),
 }

@@ -6,13 +6,18 @@ import itertools
 from typing import Iterator, Mapping, Sequence
 
 from ...families.config import POSITIONS
-from ...findings import Finding, unchecked
+from ...findings import Finding, Policy, attempt, unchecked
 from ..expectation import Expectation
+from ..scan.record_file import RecordFile
 from ..scan.sample import Row
+from ..texts import Texts, Vocabulary
 from . import features
 from .features import Summaries
+from .labels import check_labels
 from .lengths import check_lengths
+from .row_lengths import check_row_lengths
 from .row_structure import check_rows
+from .tokenization import check_tokenization
 from .values import Bound, check_values
 
 
@@ -21,7 +26,6 @@ def check_contents(
     reader: Expectation,
     rows: Sequence[Row],
     bounds: Mapping[str, Bound],
-    unknown_id: int | None,
 ) -> Iterator[Finding]:
     """`reader` has been settled against the records."""
     if reader.wanted is None:
@@ -36,11 +40,30 @@ def check_contents(
     for finding in itertools.chain(
         features.check_types(summaries, reader),
         check_lengths(summaries, reader, rows, longest and longest.value),
-        check_rows([row for row in rows if row.path not in foreign], reader, unknown_id),
+        check_rows([row for row in rows if row.path not in foreign], reader),
         check_values(summaries, reader, bounds),
     ):
         # All else is wrong with a file of another task, but it is one cause.
         yield finding.following("missing-feature") if finding.path in foreign else finding
+
+
+def check_meaning(
+    files: Sequence[RecordFile],
+    reader: Expectation,
+    texts: Texts,
+    vocabulary: Vocabulary,
+    policy: Policy,
+) -> list[Finding]:
+    """The rules on data that parses and is still wrong. None of them can show that a job fails."""
+    label = texts.roles.label
+    findings = attempt("the labels", lambda: check_labels(files, texts.rows, label, reader))
+    if texts.items:
+        causes = attempt("the text", lambda: check_tokenization(texts, vocabulary, reader.flags))
+        findings += policy.apply(causes)[:1]
+        findings += attempt(
+            "the lengths of the rows", lambda: check_row_lengths(texts, reader.flags)
+        )
+    return [finding.following("missing-feature", "row-layout") for finding in findings]
 
 
 def check_shapes(summaries: Summaries, reader: Expectation) -> list[Finding]:

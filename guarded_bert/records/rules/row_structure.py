@@ -1,8 +1,7 @@
-"""The structure of rows, judged on a sample: the split, the padding, the share of [UNK]."""
+"""The structure of rows, judged on a sample: the split and the padding."""
 
 from __future__ import annotations
 
-from itertools import compress
 from typing import Iterator, Sequence
 
 from ...families.layouts import CANDIDATES, LENGTH
@@ -12,13 +11,8 @@ from ..format.example import FLOAT
 from ..recognition import row_length
 from ..scan.sample import Row
 
-_BERT_UNKNOWN, _BERT_CLASS = 100, 101  # The same in all of Google's vocabularies.
-_FEWEST_TOKENS = 50
 
-
-def check_rows(
-    rows: Sequence[Row], reader: Expectation, unknown_id: int | None
-) -> Iterator[Finding]:
+def check_rows(rows: Sequence[Row], reader: Expectation) -> Iterator[Finding]:
     mask = next((want for want in reader.wanted or () if want.name == "input_mask"), None)
     if mask is None or mask.length is None or LENGTH not in mask.slot.dims:
         return
@@ -28,7 +22,6 @@ def check_rows(
         yield _wrong_split(rows[0], reader, {CANDIDATES: mask.length // width, LENGTH: width})
     else:
         yield from _malformed(rows, reader.sizes[LENGTH])
-    yield from _mostly_unknown(rows, unknown_id)
 
 
 def _wrong_split(row: Row, reader: Expectation, split: dict[str, int]) -> Finding:
@@ -80,26 +73,3 @@ def _flaw(row: Row, width: int) -> tuple[str, str] | None:
         if weight and 0 <= position < len(mask) and not mask[position]:
             return "masked_lm_positions", f"a prediction points into the padding, at {position}"
     return None
-
-
-def _mostly_unknown(rows: Sequence[Row], unknown_id: int | None) -> Iterator[Finding]:
-    rows = rows[:: len(rows) // 128 + 1]
-    unpadded = (compress(row.values("input_ids"), row.values("input_mask")) for row in rows)
-    sequences = [ids for ids in map(list, unpadded) if ids]
-    if unknown_id is None and all(ids[0] == _BERT_CLASS for ids in sequences):
-        unknown_id = _BERT_UNKNOWN
-    tokens = sum(map(len, sequences))
-    if unknown_id is None or tokens < _FEWEST_TOKENS:
-        return
-    share = sum(ids.count(unknown_id) for ids in sequences) / tokens
-    if share >= 0.5:
-        yield Finding(
-            "mostly-unknown-tokens",
-            f"{share:.0%} of the tokens are [UNK]",
-            path=rows[0].path,
-            name="input_ids",
-            found=round(share, 3),
-            count=len({row.path for row in rows}),
-            notes=(f"id {unknown_id} was counted among {tokens:,} sampled tokens",),
-            help="write the data again with the model's own vocab_file and do_lower_case",
-        )

@@ -1,0 +1,71 @@
+"""Rules on data that parses and is still wrong."""
+
+from .rule import Rule
+
+RULES = (
+    Rule(
+        "checkpoint-data-mismatch",
+        "warning",
+        "The checkpoint's masked-LM head cannot read the records",
+        meaning="A few rows were masked and run through the checkpoint. It predicts them little "
+        "better than chance, or clearly better with the ids shifted, another activation or "
+        "another number of heads. Such a job trains to the end, and its model is worse.",
+        fix="Write the data with the checkpoint's own vocabulary, and use its own config.",
+        switch_off="When you are moving a model to a new vocabulary. `check --noprobe` skips the "
+        "probe, and so does ignoring the rule.",
+    ),
+    Rule(
+        "casing-mismatch",
+        "warning",
+        "The casing of the text is not the vocabulary's",
+        meaning="An uncased vocabulary turns every word with a capital into [UNK] unless the text "
+        "is lower-cased first. A cased model loses what capitals tell it if the text is.",
+        fix="Write the data again with do_lower_case true for an uncased model, and false for a "
+        "cased one. The flag needs its equals sign.",
+        switch_off="When the text has no capitals and only a cased model exists for its language.",
+    ),
+    Rule(
+        "mostly-truncated",
+        "warning",
+        "Most fine-tuning rows fill the whole length",
+        meaning="The writer cuts a text that does not fit, so the model never sees its end.",
+        fix="Raise the length and write the data again, or split long texts.",
+        switch_off="When the start of each text is enough, or the model allows no more.",
+    ),
+    Rule(
+        "mostly-padding",
+        "note",
+        "Half the length, or less, holds 99% of the rows",
+        meaning="A step costs as much for padding as for text.",
+        fix="Write the data again at the length that the finding names.",
+        switch_off="When other data for the same model needs the length.",
+    ),
+    Rule(
+        "degenerate-labels",
+        "warning",
+        "The training labels are all alike, or come in long runs",
+        meaning="A model learns nothing from one class. If the records are ordered by label and "
+        "the reader's shuffle buffer is smaller than the runs, it sees one class at a time. "
+        "Constant next_sentence_labels come from a corpus with a whole document on each line.",
+        fix="Check the label column, and shuffle the examples before writing them. Give a corpus "
+        "one sentence a line and a blank line between documents.",
+        switch_off="When the model does not learn from that label.",
+    ),
+    Rule(
+        "degenerate-text",
+        "warning",
+        "Most rows are empty, or copies of a few",
+        meaning="The writer probably took the text from the wrong column, such as the label's.",
+        fix="Look at a record with `guarded-bert inspect FILE --vocab_file=V`, and correct the "
+        "writer.",
+        switch_off="When you overfit a few rows on purpose.",
+    ),
+    Rule(
+        "train-eval-overlap",
+        "warning",
+        "Evaluation rows are also training rows",
+        meaning="The score then measures memory. Below 1% of the evaluation rows it is a note.",
+        fix="Remove duplicates before splitting the data.",
+        switch_off="When you mean to evaluate on training rows.",
+    ),
+)

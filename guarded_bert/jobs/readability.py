@@ -1,0 +1,98 @@
+"""The masked-LM probe as a rule: a checkpoint held against the records of a job."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Iterable, Iterator
+
+from ..families.config import ACTIVATION, HEADS, BertConfig
+from ..findings import ERROR, NOTE, Finding, Policy, Report, attempt
+from ..findings.log import say
+from ..findings.rules import checkpoints
+from ..records.input_check import InputCheck
+from ..records.texts import Texts, Vocabulary
+from ..weights.locate import open_checkpoint
+
+if TYPE_CHECKING:
+    from ..probes.verdict import Verdict
+
+RULE = "checkpoint-data-mismatch"
+
+_BROKEN = {
+    *(rule.id for rule in checkpoints.RULES),
+    *("invalid-config", "resume-mismatch", "row-layout", "value-out-of-range"),
+}
+_EXPLAINED = ("casing-mismatch", "degenerate-text", "mostly-unknown-tokens", "vocab-mismatch")
+
+
+def is_worth_probing(found: Iterable[Finding], policy: Policy) -> bool:
+    """Not if the rule is ignored, or if the probe could only repeat a finding."""
+    return bool(policy.apply([Finding(RULE, "")])) and not any(
+        f.rule in _EXPLAINED or (f.rule in _BROKEN and f.severity == ERROR) for f in found
+    )
+
+
+def check_readable(prefix: str, config: BertConfig | None, records: InputCheck) -> Report:
+    """Takes seconds. Where the probe does not apply there is a note, and coverage stays whole."""
+    texts, vocabulary, policy = records.texts, records.vocabulary, records.policy
+    found = attempt("the probe", lambda: _findings(prefix, config, texts, vocabulary))
+    notes = Report(tuple(policy.apply(f for f in found if f.severity == NOTE)))
+    return notes + Report.of((f for f in found if f.severity != NOTE), policy)
+
+
+def _findings(
+    prefix: str, config: BertConfig | None, texts: Texts, vocabulary: Vocabulary
+) -> Iterator[Finding]:
+    from ..probes.verdict import probe  # Only this check pays for importing numpy.
+    from ..probes.weights import CannotProbe
+
+    checkpoint = open_checkpoint(prefix)[0]
+    if checkpoint is None or not texts.items:
+        return
+    try:
+        verdict = probe(checkpoint, config, texts, vocabulary)
+    except CannotProbe as reason:
+        message = f"the records were not tried on the checkpoint: {reason}"
+        yield Finding("unchecked", message, severity=NOTE, path=checkpoint.prefix)
+        return
+    if verdict.fits:
+        say(f"{checkpoint.prefix} reads the records: {_loss(verdict)}")
+    elif config or verdict.better is None or verdict.better.offset:  # Else our guess was wrong.
+        message, name, tried, help = _cause(verdict, texts.roles.tokens)
+        yield Finding(
+            RULE,
+            message,
+            path=texts.items[0].row.path,
+            name=name,
+            expected=round(verdict.chance, 2),
+            found=round(verdict.loss, 2),
+            notes=(
+                f"{checkpoint.prefix} was asked for {verdict.answers} tokens: {_loss(verdict)}",
+                f"{tried}, the loss is {verdict.better_loss:.1f}" if tried else "",
+            ),
+            help=help,
+        )
+
+
+def _loss(verdict: Verdict) -> str:
+    return f"its masked-LM loss is {verdict.loss:.1f}, and chance is {verdict.chance:.1f}"
+
+
+def _cause(verdict: Verdict, feature: str) -> tuple[str, str, str, str]:
+    given, better = verdict.given, verdict.better
+    rewrite = "write the data again with the vocabulary that came with the checkpoint"
+    if better is None:
+        help = f"{rewrite}; to move the model to a new vocabulary, ignore this rule"
+        return "the checkpoint cannot read the records' tokens", feature, "", help
+    if better.offset:
+        size, is_high = abs(better.offset), better.offset > 0
+        message = (
+            f"the records' ids are {size} too {'high' if is_high else 'low'} for the checkpoint"
+        )
+        slip = "has gained a line, such as a header" if is_high else "has lost a line"
+        tried = f"with each id {size} {'lower' if is_high else 'higher'}"
+        return message, feature, tried, f"{rewrite}; the one that was used probably {slip}"
+    key, old, new = (HEADS, str(given.heads), str(better.heads))
+    if better.heads == given.heads:
+        key, old, new = ACTIVATION, f'"{given.activation}"', f'"{better.activation}"'
+    message = f"{key} is {old}, but the checkpoint reads the records better with {new}"
+    return message, key, f"with {new}", f"set {key} to {new} in the config"

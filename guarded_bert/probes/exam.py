@@ -1,0 +1,118 @@
+"""Questions for a masked-LM head: on a few real rows, and on rows that any trained head solves."""
+
+from __future__ import annotations
+
+import math
+import random
+from typing import NamedTuple, Sequence
+
+import numpy as np
+
+from ..families.text_features import USUAL_FRAMES, Frame
+from ..records.texts import Text
+from .encoder import Question
+from .weights import POSITIONS, SEGMENTS, WORDS, Array, CannotProbe, Weights
+
+_LONGEST_ROW, _SHORTEST_ROW = 48, 7
+_ROUND_TOKENS, _SCREEN_TOKENS, _FEWEST_ANSWERS = 384, 96, 24
+_EVERY = 6  # One token in this many is asked for, about as in pretraining.
+
+
+class Reading(NamedTuple):
+    """One way to run the model on the rows."""
+
+    heads: int
+    activation: str
+    offset: int = 0  # How much higher the rows' ids are than the model's.
+
+
+class Score(NamedTuple):
+    losses: Array
+
+    @property
+    def mean(self) -> float:
+        return float(self.losses.mean())
+
+    @property
+    def error(self) -> float:
+        return float(self.losses.std()) / math.sqrt(len(self.losses)) + 1e-6
+
+    def lead_over(self, other: Score) -> float:
+        """In standard errors. Both must be on the same answers."""
+        gain = Score(other.losses - self.losses)
+        return gain.mean / gain.error
+
+
+class Exam:
+    """The rows come in rounds, each of which costs about a second with BERT-Base."""
+
+    def __init__(
+        self, weights: Weights, texts: Sequence[Text], frame: Frame, unknown_id: int | None
+    ) -> None:
+        self.frame, self._unknown_id = frame, unknown_id
+        self._words, self._segments = weights.rows_of(WORDS), weights.rows_of(SEGMENTS)
+        self._longest = min(weights.rows_of(POSITIONS), _LONGEST_ROW)
+        self._rng = random.Random(0)
+        # A word with little around it is hard for any model, so the longer half is used.
+        distinct = sorted({text.ids: text for text in texts}.values(), key=lambda t: -len(t.ids))
+        longer = distinct[: max(len(distinct) // 2, _ROUND_TOKENS // _SHORTEST_ROW)]
+        self._rng.shuffle(longer)
+        self.rounds: list[list[Question]] = [[]]
+        for text in longer:
+            if _tokens(self.rounds[-1]) >= _ROUND_TOKENS:
+                self.rounds.append([])
+            self.rounds[-1] += self._masked(text)
+        self.rounds = [r for r in self.rounds if sum(len(q.asked) for q in r) >= _FEWEST_ANSWERS]
+        if not self.rounds or max(frame) >= self._words:
+            raise CannotProbe("the records hold too little text")
+
+    @property
+    def screen(self) -> list[Question]:
+        """The first few rows, which are enough to tell a right reading from a wrong one."""
+        rows = self.rounds[0]
+        ends = range(1, len(rows))
+        return next((rows[:end] for end in ends if _tokens(rows[:end]) >= _SCREEN_TOKENS), rows)
+
+    def read(self, rows: Sequence[Question], reading: Reading) -> list[Question]:
+        lowered = Frame(*(id_ - reading.offset for id_ in self.frame))
+        # A line lost further down the vocabulary leaves the special tokens where they are.
+        frame = lowered if lowered in USUAL_FRAMES else self.frame
+
+        def shifted(ids: Array) -> Array:
+            moved = np.clip(ids - reading.offset, 0, self._words - 1)
+            return np.select([ids == id_ for id_ in self.frame], frame, moved)
+
+        return [
+            Question(shifted(q.ids), q.segments, q.asked, shifted(q.answers), *reading[:2])
+            for q in rows
+        ]
+
+    def control(self, frame: Frame, reading: Reading) -> list[Question]:
+        """Five random words, over and over. A head that reads context fills the gaps."""
+        rng, questions = random.Random(0), []
+        for _ in range(2):
+            words = [rng.randrange(self._words // 8, self._words // 2 + 1) for _ in range(5)]
+            ids = np.array([frame.first, *(words * 6)[: self._longest - 2], frame.last])
+            asked = np.arange(7, len(ids) - 1, _EVERY)
+            ids, answers = np.minimum(ids, self._words - 1), ids[asked]
+            ids[asked] = min(frame.mask, self._words - 1)
+            questions.append(Question(ids, 0 * ids, asked, answers, *reading[:2]))
+        return questions
+
+    def _masked(self, text: Text) -> list[Question]:
+        if min(len(text.ids), self._longest) < _SHORTEST_ROW:
+            return []
+        kept = [*range(min(len(text.ids), self._longest) - 1), -1]
+        ids = np.array(text.ids)[kept]
+        ids[(ids < 0) | (ids >= self._words)] = self.frame.mask  # The job may add tokens.
+        # Not the last word: there the model expects a full stop.
+        places = range(1 + self._rng.randrange(_EVERY), len(ids) - 2, _EVERY)
+        special = (*self.frame, self._unknown_id)
+        asked = np.array([at for at in places if int(ids[at]) not in special], int)
+        answers, ids[asked] = ids[asked], self.frame.mask
+        segments = np.clip(np.array(text.segments)[kept], 0, self._segments - 1)
+        return [Question(ids, segments, asked, answers, 0, "")] if len(asked) else []
+
+
+def _tokens(rows: Sequence[Question]) -> int:
+    return sum(len(question.ids) for question in rows)

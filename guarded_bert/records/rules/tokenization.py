@@ -1,0 +1,165 @@
+"""What a sample of texts says of the tokenizer that made them, and of the column it was given."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any, Iterator
+
+from ...families.config import CLASS, MASK, SEPARATOR, UNKNOWN
+from ...families.flags import LOWER_CASE
+from ...findings import WARNING, Finding, Flags
+from ...findings.text import clip, flag, listing, plural
+from ..texts import Text, Texts, Vocabulary
+
+_FEWEST_ROWS, _FEWEST_TOKENS, _FEWEST_WORDS = 20, 50, 500
+_FEWEST_ROWS_TO_REPEAT = 50  # A smaller file of a few rows is a fixture.
+_RIGHT_COLUMN = "check which column or field the writer takes the text from"
+
+
+def check_tokenization(texts: Texts, vocabulary: Vocabulary, flags: Flags) -> Iterator[Finding]:
+    """Each of these faults can look like those after it, so a caller weighs them in this order."""
+    yield from _misplaced_specials(texts, vocabulary)
+    yield from _empty(texts)
+    unknown_id = texts.unknown_id(vocabulary)
+    if unknown_id is not None:
+        yield from _mostly_unknown(texts, unknown_id)
+    yield from _repeated(texts, vocabulary)
+    if _is_cased(vocabulary):
+        yield from _lower_cased(texts, vocabulary, flags)
+    elif unknown_id is not None:
+        yield from _not_lower_cased(texts, unknown_id, flags)
+
+
+def shown(text: Text, vocabulary: Vocabulary) -> str:
+    words = map(vocabulary.word if vocabulary.tokens else str, text.ids)
+    return clip(" ".join(words), 80)
+
+
+def _finding(rule: str, message: str, texts: Texts, **fields: Any) -> Finding:
+    paths = list(dict.fromkeys(text.row.path for text in texts.items))
+    place = {"path": paths[0], "name": texts.roles.tokens, "count": len(paths)}
+    return Finding(rule, message, severity=WARNING, **{**place, **fields})
+
+
+def _at(text: Text) -> dict[str, Any]:
+    return {"path": text.row.path, "record": text.row.record, "offset": text.row.offset}
+
+
+def _misplaced_specials(texts: Texts, vocabulary: Vocabulary) -> Iterator[Finding]:
+    places = zip((CLASS, SEPARATOR, MASK), texts.special_ids(), vocabulary.frame or ())
+    wrong = [(token, found, right) for token, found, right in places if found not in (None, right)]
+    # Rows that begin with [CLS] and all end in a full stop simply have no [SEP].
+    if [token for token, *_ in wrong] in ([], [SEPARATOR]):
+        return
+    if len({text.ids for text in texts.items}) < 4:  # Then any first and last token is constant.
+        return
+    token, found, right = wrong[0]
+    held = (f"{found} for {token} ({right})" for token, found, right in wrong)
+    yield _finding(
+        "vocab-mismatch",
+        f"the records have id {found} in the place of {token}, which is {right} in the vocabulary",
+        texts,
+        expected=right,
+        found=found,
+        notes=(
+            f"they have {listing(held)}" if len(wrong) > 1 else "",
+            f"in {vocabulary.path}, id {found} is {clip(vocabulary.word(found or 0), 40)}",
+        ),
+        help="use the vocabulary that made the data, or write the data again with this one",
+    )
+
+
+def _empty(texts: Texts) -> Iterator[Finding]:
+    first, last, _ = texts.special_ids()
+    empty = [text for text in texts.items if set(text.ids) <= {first, last}]
+    share = len(empty) / len(texts.items)
+    if share >= 0.5 and first != last and len(texts.items) >= _FEWEST_ROWS:
+        message = f"{share:.0%} of the rows hold nothing but special tokens"
+        notes = (f"that is {len(empty):,} of {len(texts.items):,} sampled rows",)
+        evidence = {"found": round(share, 3), "notes": notes, **_at(empty[0])}
+        yield _finding("degenerate-text", message, texts, help=_RIGHT_COLUMN, **evidence)
+
+
+def _repeated(texts: Texts, vocabulary: Vocabulary) -> Iterator[Finding]:
+    counts, total = collections.Counter(text.ids for text in texts.items), len(texts.items)
+    common = [(ids, count) for ids, count in counts.most_common() if count >= max(total / 10, 10)]
+    share = sum(count for _, count in common) / total
+    if share >= 0.5 and len({text.row[:3] for text in texts.items}) >= _FEWEST_ROWS_TO_REPEAT:
+        text = next(text for text in texts.items if text.ids == common[0][0])
+        yield _finding(
+            "degenerate-text",
+            f"{share:.0%} of the rows are copies of {plural(len(common), 'row')}",
+            texts,
+            found=round(share, 3),
+            notes=(f"{common[0][1]:,} of {total:,} sampled rows are: {shown(text, vocabulary)}",),
+            help=_RIGHT_COLUMN,
+            **_at(text),
+        )
+
+
+def _mostly_unknown(texts: Texts, unknown_id: int) -> Iterator[Finding]:
+    tokens = sum(len(text.ids) for text in texts.items)
+    share = sum(text.ids.count(unknown_id) for text in texts.items) / tokens
+    if share >= 0.5 and tokens >= _FEWEST_TOKENS:
+        yield _finding(
+            "mostly-unknown-tokens",
+            f"{share:.0%} of the tokens are {UNKNOWN}",
+            texts,
+            found=round(share, 3),
+            notes=(f"id {unknown_id} was counted among {tokens:,} sampled tokens",),
+            help="write the data again with the model's own vocab_file and do_lower_case",
+        )
+
+
+def _not_lower_cased(texts: Texts, unknown_id: int, flags: Flags) -> Iterator[Finding]:
+    """A foreign script is unknown all through a row. A capital is so mostly at its start."""
+    rows = [text.ids for text in texts.items if len(text.ids) > 4]
+    if len(rows) < _FEWEST_ROWS:
+        return
+    opening = sum(ids[1] == unknown_id for ids in rows) / len(rows)
+    later = sum(ids[2:].count(unknown_id) for ids in rows) / sum(len(ids) - 2 for ids in rows)
+    if later >= 0.005 and opening >= max(0.3, 2.5 * later):
+        yield _finding(
+            "casing-mismatch",
+            "cased text probably went through an uncased vocabulary without lower-casing",
+            texts,
+            found=round(opening, 3),
+            notes=(
+                f"{UNKNOWN} is the first word of {opening:.0%} of {len(rows):,} sampled rows, "
+                f"and {later:.1%} of the later tokens",
+            ),
+            help=f"write the data again {_with_lower_casing(True, flags)}",
+        )
+
+
+def _is_cased(vocabulary: Vocabulary) -> bool:
+    return sum(map(_has_capital, vocabulary.tokens)) > len(vocabulary.tokens) / 20
+
+
+def _has_capital(token: str) -> bool:
+    return token != token.lower() and not token.startswith(("[", "<"))
+
+
+def _lower_cased(texts: Texts, vocabulary: Vocabulary, flags: Flags) -> Iterator[Finding]:
+    counts = collections.Counter(id_ for text in texts.items for id_ in text.ids)
+    words = [(vocabulary.word(id_), count) for id_, count in counts.items()]
+    lettered = sum(count for word, count in words if word.islower() and word[0] not in "[<")
+    if lettered >= _FEWEST_WORDS and not any(_has_capital(word) for word, _ in words):
+        yield _finding(
+            "casing-mismatch",
+            "the text is all lower case, but the vocabulary is cased",
+            texts,
+            found=0.0,
+            notes=(
+                f"none of {lettered:,} sampled words has a capital; {vocabulary.path} has many",
+            ),
+            help=f"write the data again {_with_lower_casing(False, flags)}; "
+            "for text that has no capitals, use an uncased model",
+        )
+
+
+def _with_lower_casing(wanted: bool, flags: Flags) -> str:
+    name = flags.usual(LOWER_CASE)
+    return (
+        f"with {flag(name, wanted)}" if name else f"with lower-casing {'on' if wanted else 'off'}"
+    )
