@@ -306,7 +306,7 @@ def test_mostly_unknown_tokens():
     data.write("data/a", [{**r, "input_ids": [101] + [100] * 15} for r in data.records()])
     assert only(check(ALL), "mostly-unknown-tokens", "warning")["found"] > 0.8
     data.save("vocab.txt", "\n".join(["[UNK]", "[CLS]", "[SEP]", "[MASK]", *map(str, range(300))]))
-    assert check(ALL, "--vocab_file=vocab.txt") == []
+    only(check(ALL, "--vocab_file=vocab.txt"), "vocab-mismatch", "warning")
 
 
 def test_records_of_no_known_layout():
@@ -327,7 +327,7 @@ def test_a_record_beyond_the_limit_is_refused_but_not_condemned(monkeypatch):
 
 def test_a_pipe_is_left_unread():
     os.mkfifo("pipe")
-    only(check("--input_file=pipe"), "unchecked", "warning")
+    only(check(f"--input_file=pipe,{data.shards()[0]}"), "unchecked", "warning")
 
 
 HEALTHY = {
