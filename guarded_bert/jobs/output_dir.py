@@ -6,7 +6,7 @@ import os
 from typing import Iterable, Iterator
 
 from ..families.flags import OUTPUT, STEPS
-from ..findings import ERROR, Finding
+from ..findings import ERROR, WARNING, Finding
 from ..findings.advice import Change, Flags
 from ..findings.text import byte_size, flag, quote
 from ..records.repair.suggestion import unused_path
@@ -34,7 +34,8 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
     import shutil
     import tempfile
 
-    if is_misread_as_pattern(folder) and not prefixes_in(folder):
+    is_hiding = is_misread_as_pattern(folder) and not prefixes_in(folder)
+    if is_hiding:
         yield hiding_folder(folder, flags)
     local = files.on_this_machine(folder)
     if local is None:
@@ -60,6 +61,17 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
             help=f"point {name} at a folder that you can write to",
         )
         return
+    new_part = slip_in(os.path.relpath(local, existing))
+    if new_part.note and not is_hiding:
+        meant = slip_in(folder).meant
+        yield Finding(
+            "checkpoint-path",
+            f"{name} is probably mistyped, and the job would create {quote(folder)}",
+            severity=WARNING,
+            path=folder,
+            notes=(new_part.note,),
+            help=flags.advise(Change(OUTPUT, folder, meant)) if meant else "type the path again",
+        )
     if space.total and space.free < checkpoint_bytes:  # Some mounts report no sizes at all.
         yield Finding(
             "output-not-writable",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..families.flags import INIT
 from ..findings import ERROR, Finding, unchecked
 from ..findings.advice import Change, Flags
+from ..findings.failure import failed_to_check
 from ..findings.text import listing, nearest, quote
 from ..storage import files, limits, sniff
 from ..storage.slips import slip_in
@@ -40,6 +41,8 @@ def open_checkpoint(path: str, flags: Flags = Flags()) -> tuple[Checkpoint | Non
 
 
 def unreadable(path: str, error: OSError) -> Finding:
+    if not files.is_lasting(error):
+        return failed_to_check("the checkpoint", files.reason(error), path)
     message = f"the checkpoint cannot be read: {files.reason(error)}"
     return Finding("unreadable-file", message, path=path, help="check its permissions")
 

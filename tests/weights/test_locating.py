@@ -123,6 +123,14 @@ def test_a_new_output_folder_that_tensorflow_would_not_find_again():
     only(check("--output_dir=run[1]"), "checkpoint-path", "warning")
 
 
+@pytest.mark.parametrize("typed", ["out\r", "=out", "'out'"])
+def test_an_output_folder_that_was_mangled_in_typing(typed, out):
+    help = only(check(f"--output_dir={typed}"), "checkpoint-path", "warning")["help"]
+    assert help == "pass --output_dir=out"
+    os.mkdir(typed)
+    assert check(f"--output_dir={typed}/new") == []
+
+
 @pytest.mark.parametrize(
     ("ending", "name"),
     [
