@@ -19,8 +19,8 @@ from typing import Any, Mapping, Sequence
 
 from ..families.flags import UNAMBIGUOUS_FLAGS
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
-from ..findings import ERROR, WARNING, Coverage, Flags, Report, attempt, unchecked
-from ..findings.failure import Failure, failed_to_check
+from ..findings import ERROR, WARNING, Flags, Report, attempt, unchecked
+from ..findings.failure import Failure
 from ..findings.text import nearest, quote
 from ..jobs.description import Job
 from ..jobs.ignored_words import check_leftovers
@@ -51,15 +51,14 @@ def main(words: Sequence[str]) -> int:
         ("the schedule", lambda: training_flags.check_schedule(args)),
     ):
         report += Report.of(attempt(what, check), policy)
-    read_nothing = report.ok and not (report.coverage.files or report.coverage.tensors)
-    is_foreign = bool(rest) and not args.runner
-    if read_nothing and (is_foreign or not report.coverage.complete):
-        why, help = "no record or checkpoint was read", _dry_run(words)
-        report += Report((failed_to_check("the job", why, None, help),), Coverage(complete=False))
-    elif report.ok and is_foreign and not report.coverage.files:
+    is_foreign = bool(rest) and not args.runner and not report.coverage.files
+    if report.ok and is_foreign:
         why = "no flag that `check` knows names them"
         report += Report.of([unchecked("the records", why, help=_dry_run(words))], policy)
     show(report, args.format)
+    coverage = report.coverage
+    if report.ok and not (coverage.complete or coverage.files or coverage.tensors):
+        raise UsageError(f"no record or checkpoint was read; {_dry_run(words)}")
     if not report.errors and any(isinstance(f, Failure) for f in report.findings):
         return CANNOT_RUN
     return ERRORS_FOUND if report.errors or (args.fail_on == WARNING and report.warnings) else OK
@@ -69,7 +68,7 @@ def _what_to_give(words: Sequence[str], rest: Sequence[str], names: Sequence[str
     typed = (word.lstrip("-").partition("=")[0] for word in rest if word.startswith("-"))
     guess = next(filter(None, (nearest(name, names, 0.85) for name in typed)), None)
     advice = f"did you mean --{guess}?" if guess else "pass --input_file or --init_checkpoint."
-    return f"{advice} Or {_dry_run(words)}"
+    return f"{advice} For another script's flags, {_dry_run(words)}"
 
 
 def _dry_run(words: Sequence[str]) -> str:
@@ -79,7 +78,7 @@ def _dry_run(words: Sequence[str]) -> str:
     ours = ("--format=", "--fail_on=", "--ignore=")
     kept = " ".join(quote(word) for word in command if not word.startswith(ours))
     line = f"guarded-bert run --dry_run {kept if is_whole else 'SCRIPT ARGS'}"
-    return f"run `{line}`, which finds the inputs of any script and trains nothing"
+    return f"run `{line}`, which finds the inputs itself and trains nothing"
 
 
 def _arguments() -> Arguments:

@@ -1,8 +1,9 @@
 """Usage: guarded-bert inspect PATH
 
-Shows what record files hold: features, lengths, the flags that fit, and how long the sequences
-really are. For a checkpoint: its tensors, its step, and the config that fits. PATH may be a glob
-or a folder.
+Shows what record files hold: features, the flags that fit, and histograms of labels and lengths.
+With a vocabulary, also rows as text: a line for each segment, [MASK]{answer} for a prediction, and
+<<an answer span>>. For a checkpoint: its tensors, its step, and the config that fits. PATH may be
+a glob or a folder.
 
   guarded-bert inspect data/part-0.tfrecord --vocab_file=vocab.txt --record=7
 """
@@ -19,13 +20,16 @@ from ..jobs.model_config import load_vocabulary
 from ..records.expectation import Expectation
 from ..records.input_check import InputCheck
 from ..records.rules.input_paths import as_patterns
+from ..records.texts import Vocabulary
 from ..storage import files
 from ..weights.damage import DataCheck
 from ..weights.format.state_file import prefixes_in
+from ..weights.keras_files import SUFFIXES
 from ..weights.locate import open_checkpoint
 from .arguments import Arguments
-from .describe_checkpoint import describe_checkpoint
-from .describe_records import describe_record, describe_records
+from .describe_checkpoint import describe_checkpoint, describe_keras_file
+from .describe_records import describe_records
+from .describe_rows import describe_rows
 from .terminal import ERRORS_FOUND, OK, UsageError, emit, progress_bar
 
 _CHECKPOINT_FILE = re.compile(r"(.+)\.(index|meta|data-\d+-of-\d+)")
@@ -33,8 +37,9 @@ _CHECKPOINT_FILE = re.compile(r"(.+)\.(index|meta|data-\d+-of-\d+)")
 
 def main(words: Sequence[str]) -> int:
     args = Arguments(__doc__)
-    args.text("vocab_file", "With a vocabulary, a record is shown as text.")
-    args.count("record", None, "The record to show, counted from 0 over the files.", least=0)
+    args.text("vocab_file", "With a vocabulary, records are shown as text.")
+    args.count("record", None, "The first record to show, counted from 0 over the files.", least=0)
+    args.count("rows", None, "How many records to show. Default: 3, or 1 with --record.")
     (path,) = args.parse_strictly(words, "PATH")
     try:
         part = _CHECKPOINT_FILE.fullmatch(path)
@@ -43,9 +48,12 @@ def main(words: Sequence[str]) -> int:
             path = os.path.join(path, "*")
     except OSError as error:
         raise UsageError(f"cannot open the path: {files.reason(error)}") from error
-    lines, report = (
-        _checkpoint(part.group(1) if part else path) if is_checkpoint else _records(path, args)
-    )
+    if path.endswith(SUFFIXES) and not is_checkpoint:
+        lines, report = describe_keras_file(path)
+    elif is_checkpoint:
+        lines, report = _checkpoint(part.group(1) if part else path)
+    else:
+        lines, report = _records(path, args)
     emit("\n\n".join(filter(None, ["\n".join(map(printable, lines)), str(report)])))
     return OK if report.ok else ERRORS_FOUND
 
@@ -61,13 +69,16 @@ def _records(path: str, args: Arguments) -> tuple[list[str], Report]:
     tokens, problems = load_vocabulary(args.vocab_file, None) if args.vocab_file else ([], [])
     if problems and not tokens:
         raise UsageError(problems[0].message)
-    check = InputCheck(as_patterns(path), Expectation(), Policy())
+    vocabulary = Vocabulary(args.vocab_file or "", tokens)
+    check = InputCheck(as_patterns(path), Expectation(), Policy(), vocabulary=vocabulary)
     with progress_bar() as progress:
         check.read_all(progress)
     report = check.report()
     if not report.coverage.records:
         return [], report
     lines = list(describe_records(check))
-    if tokens or args.record is not None:
-        lines += ["", *describe_record(check, args.record or 0, tokens)]
+    if tokens or args.rows or args.record is not None:
+        lines += describe_rows(
+            check, args.record or 0, args.rows or (3 if args.record is None else 1)
+        )
     return lines, report

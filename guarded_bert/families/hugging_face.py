@@ -39,6 +39,7 @@ BERT_VALUES: dict[str, tuple[object, ...]] = {
     "auto_map": (),  # The model is code that came with the download.
 }
 SAME_AS_WIDTH = ("embedding_size",)
+RELATIVES_KEYS = ("num_hidden_groups", *SAME_AS_WIDTH)  # ALBERT's and ELECTRA's scripts read them.
 
 # Held elsewhere in the same file, or no weights at all.
 REDUNDANT = re.compile(r".*(_ids|predictions\.decoder\.weight)")

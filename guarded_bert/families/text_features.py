@@ -10,7 +10,7 @@ TOKENS = (TOKEN_IDS, "input_word_ids", "token_ids", "tokens")
 MASKS = (TOKEN_MASK, "attention_mask", "padding_mask", "mask")
 SEGMENTS = (SEGMENT_IDS, "token_type_ids", "input_type_ids")
 CLASS_LABELS = ("label_ids", "label", "labels")
-ANSWER_STARTS = "start_positions"
+ANSWER_STARTS, ANSWER_ENDS = "start_positions", "end_positions"
 
 PREDICTED_AT, PREDICTED_IDS = "masked_lm_positions", "masked_lm_ids"
 PREDICTION_WEIGHTS, NEXT_SENTENCE = "masked_lm_weights", "next_sentence_labels"

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Callable, Iterable, Iterator, Sequence
 
 from ..families.config import ACTIVATION, ACTIVATIONS, VOCABULARY, BertConfig
 from ..families.flags import EVAL_BATCH, INIT, INPUT, OUTPUT, TRAIN_BATCH
+from ..families.hugging_face import RELATIVES_KEYS
 from ..families.layouts import LAYOUTS, LENGTH
 from ..families.text_features import FINE_TUNING_BUFFER
-from ..findings import ERROR, WARNING, Finding, Policy, Report, attempt
+from ..findings import WARNING, Finding, Policy, Report, attempt
 from ..findings.net import net
 from ..records.expectation import EVALUATE, TRAIN, Expectation
 from ..records.input_check import InputCheck
@@ -91,12 +92,13 @@ class _WholeCheck:
         if self._config is None:
             return
         self._allow(config_bounds(self._config, config_name(job.bert_config)))
-        # ALBERT's and ELECTRA's own scripts read their own keys.
+        is_our_start = job.builds_our_model and self._read is None
         is_relatives = self._config.num_hidden_groups or job.layout is LAYOUTS["electra"]
-        if job.builds_our_model or not is_relatives:
-            severity = ERROR if job.builds_our_model and self._read is None else WARNING
-            found = check_is_bert(job.bert_config)
-            self._add(dataclasses.replace(finding, severity=severity) for finding in found)
+        for finding in check_is_bert(job.bert_config):
+            if is_our_start:
+                self._add([finding])
+            elif not (is_relatives and finding.name in RELATIVES_KEYS):
+                self._add([dataclasses.replace(finding, severity=WARNING)])
 
     def _check_vocabulary(self) -> None:
         path = self._job.vocab_file

@@ -89,6 +89,7 @@ class Texts(NamedTuple):
     rows: Sequence[Row] = ()
     items: Sequence[Text] = ()
     width: int | None = None  # The padded length, if each record is one sequence with a sound mask.
+    split: int | None = None  # The length of each sequence, if a record holds several.
 
     @classmethod
     def of(cls, rows: Sequence[Row], roles: Roles, reader: Expectation) -> Texts:
@@ -101,7 +102,7 @@ class Texts(NamedTuple):
         ]
         items = [text for text, _ in found if text.ids]  # All-zero rows only fill a last batch.
         padded = not split and all(width == length for _, width in found)
-        return cls(roles, rows, items, length if padded else None)
+        return cls(roles, rows, items, length if padded else None, split)
 
     def special_ids(self) -> tuple[int | None, int | None, int | None]:
         """The id that rows begin with, that they end with, and that hides their predictions."""

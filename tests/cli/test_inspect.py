@@ -2,7 +2,7 @@
 
 import json
 
-from support import data
+from support import data, text
 from support.commands import check, command
 
 
@@ -35,6 +35,25 @@ def test_a_record_as_text():
     out = command("inspect", "a,b", "--vocab_file=vocab.txt", "--record=23").out
     assert "record 3 of b\n  [CLS] [MASK]{w8} \\x1b[31m{w9} <id 999> [SEP] (+11 padding)\n" in out
     assert command("inspect", "a", "--record=20").code == 2
+
+
+def test_rows_show_their_segments_labels_and_answers():
+    pairs = [text.row([200, 201], n % 4 // 3, 16, pair=[210 + n]) for n in range(8)]
+    words = [data.write("a", pairs), f"--vocab_file={data.vocabulary()}"]
+    out = command("inspect", *words).out
+    assert "label_ids, from all records: 2 values\n  0  6  " + "#" * 40 + "\n  1  2  #" in out
+    assert out.count("\nrecord ") == 3 and out.endswith(
+        "record 2 of a\n"
+        "  segment 0: [CLS] w200 w201 [SEP]\n"
+        "  segment 1: w212 [SEP] (+10 padding)\n"
+        "  is_real_example: 1\n"
+        "  label_ids: 0\n"
+    )
+    data.write("a", text.renamed(pairs))
+    out = command("inspect", *words, "--rows=99").out
+    assert out.count("[CLS] w200") == 8 and "the longest is 6" in out and "label, from" in out
+    data.write("a", [{**text.row([200, 201, 202]), "start_positions": [2], "end_positions": [3]}])
+    assert "w200 <<w201 w202>> [SEP]" in command("inspect", *words).out
 
 
 def test_damage_is_reported_too():

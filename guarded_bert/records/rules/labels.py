@@ -9,6 +9,7 @@ import math
 import random
 from typing import Iterator, Sequence
 
+from ...families.layouts import PRETRAINING
 from ...families.text_features import NEXT_SENTENCE
 from ...findings import Finding
 from ...findings.text import plural
@@ -56,7 +57,9 @@ def _constant_next_sentence(sample: Sequence[Row]) -> Iterator[Finding]:
     if len(values) < _FEWEST_SENTENCE_PAIRS:
         return
     ((value, count),) = collections.Counter(values).most_common(1)
-    if count >= 0.95 * len(values):
+    # A relative with features of its own, such as TAPAS, may fill this one in without using it.
+    is_filler = value == 0 and set(sample[0].features) - {slot.name for slot in PRETRAINING.slots}
+    if count >= 0.95 * len(values) and not is_filler:
         yield Finding(
             "degenerate-labels",
             f"{NEXT_SENTENCE} is {value} in {count / len(values):.0%} of the records",

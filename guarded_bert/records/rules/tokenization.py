@@ -99,7 +99,8 @@ def _repeated(texts: Texts, vocabulary: Vocabulary) -> Iterator[Finding]:
 
 def _mostly_unknown(texts: Texts, unknown_id: int) -> Iterator[Finding]:
     tokens = sum(len(text.ids) for text in texts.items)
-    share = sum(text.ids.count(unknown_id) for text in texts.items) / tokens
+    seen = (text.hidden.get(at, id_) for text in texts.items for at, id_ in enumerate(text.ids))
+    share = sum(id_ == unknown_id for id_ in seen) / tokens
     if share >= 0.5 and tokens >= _FEWEST_TOKENS:
         yield _finding(
             "mostly-unknown-tokens",
