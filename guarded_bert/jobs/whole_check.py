@@ -12,6 +12,7 @@ from ..families.hugging_face import RELATIVES_KEYS
 from ..families.layouts import LAYOUTS, LENGTH
 from ..families.text_features import FINE_TUNING_BUFFER
 from ..findings import WARNING, Finding, Policy, Report, attempt
+from ..findings.failure import Failure
 from ..findings.net import net
 from ..records.expectation import EVALUATE, TRAIN, Expectation
 from ..records.input_check import InputCheck
@@ -70,7 +71,7 @@ class _WholeCheck:
             ("the overlap of training and evaluation", self._check_overlap),
             ("the probe", self._probe),
         ):
-            with net(what, lambda fault: self._add([fault])):
+            with net(what, lambda fault: self._add([Failure(**vars(fault))])):
                 step()
         return self._report
 
