@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from .adapters.data.builders import file_based_input_fn_builder, input_fn_builder
     from .adapters.data.inputs import guard_dataset, guard_input_fn
     from .adapters.explain import explain_errors
+    from .adapters.guarding import guard
     from .adapters.restore.init_checkpoint import init_from_checkpoint
-    from .adapters.session.estimator import guard
     from .adapters.session.hook import GuardHook
     from .findings import Finding, GuardError, Policy, Report
     from .jobs.api import check_checkpoint, check_records
@@ -45,7 +45,7 @@ _HOMES = {
     "check_records": "jobs.api",
     "explain_errors": "adapters.explain",
     "file_based_input_fn_builder": "adapters.data.builders",
-    "guard": "adapters.session.estimator",
+    "guard": "adapters.guarding",
     "guard_dataset": "adapters.data.inputs",
     "guard_input_fn": "adapters.data.inputs",
     "init_from_checkpoint": "adapters.restore.init_checkpoint",

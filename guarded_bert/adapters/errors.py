@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import logging
 from typing import Any
 
 from ..findings import GuardError, Report
@@ -21,7 +22,14 @@ def guard_error(report: Report, cause: BaseException | None = None) -> GuardErro
         classes = (
             [type(cause), *classes] if is_own and type(cause) is not tf.errors.OpError else classes
         )
+    logging.getLogger("tensorflow").addFilter(_is_not_ours)
     return _rebuild(report, tuple(dict.fromkeys(classes)))
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    """TPUEstimator logs an error in full before it raises it."""
+    arguments = record.args if isinstance(record.args, tuple) else ()
+    return not any(isinstance(argument, GuardError) for argument in arguments)
 
 
 def _rebuild(report: Report, classes: tuple[type, ...]) -> GuardError:

@@ -6,10 +6,9 @@ import contextlib
 import dataclasses
 import sys
 import traceback
-from typing import Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
 from ..findings import ERROR, Finding, GuardError, Policy, Report
-from ..findings.log import warn_once
 from ..findings.policy import guards_disabled
 from ..findings.text import clip, listing, plural
 from ..logs.diagnosis import diagnose
@@ -17,11 +16,11 @@ from ..records.format.example import INT64
 from ..records.input_check import InputCheck
 from ..records.rules.input_paths import no_input_files
 from ..weights.damage import checkpoint_errors
-from . import job_state as ledgers
-from . import script_flags
+from . import job_state
 from .compat import tf
 from .errors import guard_error
-from .job_state import Ledger
+from .job_state import Facts, current_job, running
+from .script_settings import suspects
 
 _READ_RULES = ("truncated-record", "corrupt-record", "not-a-tfrecord", "wrong-compression")
 _PARSE_RULES = ("feature-length", "missing-feature", "feature-type", "not-an-example")
@@ -36,44 +35,57 @@ def explain_errors(*, policy: Policy | None = None) -> Iterator[None]:
 
     It looks again at the files of the guarded calls made inside it, or else of the latest ones.
     """
-    earlier = list(ledgers.recent)
-    try:
-        yield
-    except Exception as error:
-        inside = [ledger for ledger in ledgers.recent if ledger not in earlier]
-        explained = explain(error, inside[::-1] or earlier[-1:], policy)
-        if explained is None:
-            raise
-        raise explained from error
+    earlier = list(job_state.recent)
+    with running() as job:
+        try:
+            yield
+        except Exception as error:
+            inside = [
+                facts for facts in job_state.recent if facts.job is job and facts not in earlier
+            ]
+            explained = explain(error, inside[::-1] or earlier[-1:], policy)
+            if explained is None:
+                raise
+            raise explained from error
 
 
-def explain(error: Exception, known: Sequence[Ledger], policy: Policy | None) -> GuardError | None:
+def note_causes(error: Exception, causes: Callable[[], list[Finding]]) -> None:
+    """For an error that the script may yet catch. `causes` is called only if it does not."""
+    vars(error)["guard_causes"] = causes
+
+
+def explain(error: Exception, known: Sequence[Facts], policy: Policy | None) -> GuardError | None:
     """None for an error that is not recognised, or whose rule is switched off."""
     if isinstance(error, GuardError) or guards_disabled():
         return None
-    try:
-        policy = policy or next((ledger.policy for ledger in known if ledger.policy), None)
-        report = Report.of(_causes(error, known), policy)
-        if report.ok:
-            return None
-        return guard_error(report, error) if "tensorflow" in sys.modules else GuardError(report)
-    except Exception as fault:
-        warn_once(f"warning[unchecked]: the guard could not explain this error: {fault!r}")
-        return None
+    policy = policy or next((facts.policy for facts in known if facts.policy), None)
+    with (known[0].job if known else current_job()).shield("the cause of this error", policy):
+        report = Report.of(_noted_causes(error) or _causes(error, known), policy)
+        if not report.ok:
+            return guard_error(report, error) if "tensorflow" in sys.modules else GuardError(report)
+    return None
 
 
-def _causes(error: Exception, known: Sequence[Ledger]) -> list[Finding]:
-    inputs = [check for ledger in known for check in ledger.inputs.values()]
+def _noted_causes(error: BaseException | None) -> list[Finding]:
+    """TensorFlow may have raised one error in place of another."""
+    if not isinstance(error, Exception) or not type(error).__module__.startswith("tensorflow"):
+        return []
+    causes = vars(error).get("guard_causes")
+    return causes() if causes else _noted_causes(error.__context__)
+
+
+def _causes(error: Exception, known: Sequence[Facts]) -> list[Finding]:
+    inputs = [check for facts in known for check in facts.inputs.values()]
     frames = "".join(traceback.format_tb(error.__traceback__)) + str(error)
     if isinstance(error, UnicodeDecodeError) and "tensorflow" in frames:
         # TensorFlow 2 quotes the payload in its message, and then cannot decode that.
-        suspects = [*_look_again(inputs), *script_flags.suspects()]
-        return [finding for finding in suspects if finding.rule in ("not-an-example", *_NEED_PROOF)]
+        found = [*_look_again(inputs), *suspects(current_job())]
+        return [finding for finding in found if finding.rule in ("not-an-example", *_NEED_PROOF)]
     read = diagnose([f"{type(error).__name__}: {error}"])
     if not read or read[0].rule == "input-ended-early":
         return []
     symptom = dataclasses.replace(read[0], count=1)
-    in_flags = [finding for finding in script_flags.suspects() if finding.severity == ERROR]
+    in_flags = [finding for finding in suspects(current_job()) if finding.severity == ERROR]
     family = symptom.rule.partition("-")[0]
     confirmed = [finding for finding in in_flags if finding.rule.startswith(family)]
     if confirmed or symptom.rule in _NEED_PROOF:
@@ -163,20 +175,22 @@ def _holders(symptom: Finding, inputs: Sequence[InputCheck]) -> list[Finding]:
     return holders[:1] if inputs else [symptom]
 
 
-def _checkpoint_damage(known: Sequence[Ledger], named: str | None) -> list[Finding]:
-    restored = [ledger.restored for ledger in known if ledger.restored]
-    prefixes = restored or [prefix for ledger in known for prefix in ledger.sources]
+def _checkpoint_damage(known: Sequence[Facts], named: str | None) -> list[Finding]:
+    restored = [facts.restored for facts in known if facts.restored]
+    prefixes = restored or [source.prefix for facts in known for source in facts.sources]
     if named and not prefixes:
         prefixes = [named]
     return [finding for prefix in prefixes for finding in checkpoint_errors(prefix)]
 
 
-def _diverged(symptom: Finding, inputs: Sequence[InputCheck], known: Sequence[Ledger]) -> Finding:
+def _diverged(symptom: Finding, inputs: Sequence[InputCheck], known: Sequence[Facts]) -> Finding:
     ruled_out = []
     if inputs and all(check.bounds and check.reader.parses for check in inputs):
         ruled_out.append(f"ids out of range and bad weights in {_known_records(inputs)}")
     started = [
-        p for ledger in known for p in ([ledger.restored] if ledger.restored else ledger.sources)
+        p
+        for facts in known
+        for p in ([facts.restored] if facts.restored else [s.prefix for s in facts.sources])
     ]
     if started:
         ruled_out.append(f"NaN weights in {listing(started)}")

@@ -1,4 +1,4 @@
-"""What the guarded calls in one graph have learned, and how a report reaches the user."""
+"""One running job: what its guarded calls have learned, and what the user has been told."""
 
 from __future__ import annotations
 
@@ -6,36 +6,38 @@ import collections
 import contextlib
 import dataclasses
 import weakref
-from typing import Any, Iterator
+from typing import Any, Callable, ContextManager, Iterator, Sequence
 
-from ..findings import ERROR, NOTE, Finding, GuardError, Policy, Report, guard_fault
+from ..findings import ERROR, NOTE, Coverage, Finding, Flags, Policy, Report
 from ..findings.log import logger, say
+from ..findings.net import net
 from ..findings.render import render
 from ..records.input_check import InputCheck
-from ..weights.verdict import Source
+from ..weights.sources import Options, Source
 from . import compat
 from .compat import tf
 from .errors import guard_error
 
 
 @dataclasses.dataclass(eq=False)
-class Ledger:
-    """It holds no tensor, so it does not keep its graph alive."""
+class RunningJob:
+    """A script under the launcher, a run of the trainer, or one guarded call."""
 
-    inputs: dict[object, InputCheck] = dataclasses.field(default_factory=dict)
-    streams: set[object] = dataclasses.field(default_factory=set)  # Those that were judged.
-    sources: dict[str, Source] = dataclasses.field(default_factory=dict)  # By prefix.
-    allow_missing: list[str] = dataclasses.field(default_factory=list)
-    restored: str | None = None
-    policy: Policy | None = None  # The first that a guarded call was given.
-    weights_policy: Policy | None = None
-    weights_judged: bool = False  # By the hook, which knows more than the graph's finalize does.
-    verdict_pending: bool = False
-    said: list[object] = dataclasses.field(default_factory=list)
+    launched: bool = False
+    thorough: bool = False  # Read every record before the first step, whatever the scan budget.
+    flags: Flags | None = None  # By default, the script's own.
+    options: Options = dataclasses.field(default_factory=Options)  # Ours, among those flags.
+    before_first_step: Callable[[], None] | None = None  # Called once all checks have passed.
+    arguments: dict[str, Any] = dataclasses.field(default_factory=dict)  # Parsed by argparse.
+    findings: list[Finding] = dataclasses.field(default_factory=list)  # All that were logged.
+    coverage: dict[object, Coverage] = dataclasses.field(default_factory=dict)  # By what was read.
+    eager: Facts | None = None
+    _lines: set[str] = dataclasses.field(default_factory=set)
 
     def tell(self, line: str) -> None:
         """Logs a line, unless it has been logged already."""
-        if self._is_news(line):
+        if line not in self._lines:
+            self._lines.add(line)
             say(line)
 
     def announce(self, report: Report) -> None:
@@ -43,61 +45,90 @@ class Ledger:
         if not report.ok:
             raise guard_error(report)
         for finding in report.findings:
-            if self._is_news(finding):
-                log_finding(finding)
+            self.log(finding)
 
-    def _is_news(self, item: object) -> bool:
-        said = self.said if _said_by_job is None else _said_by_job
-        is_news = item not in said
-        if is_news:
-            said.append(item)
-        return is_news
+    def log(self, finding: Finding) -> None:
+        if finding not in self.findings:
+            self.findings.append(finding)
+            level = {NOTE: logger.info, ERROR: logger.error}.get(finding.severity, logger.warning)
+            level("%s", render([finding]))
+
+    def shield(self, what: str, policy: Policy | None = None) -> ContextManager[None]:
+        """The net, with what it catches announced at once."""
+        return net(what, lambda fault: self.announce(Report.of([fault], policy)))
+
+    def report(self) -> Report:
+        """All that was logged and covered so far."""
+        return Report.of(self.findings, coverage=sum(self.coverage.values(), Coverage()))
 
 
-_by_graph: weakref.WeakKeyDictionary[Any, Ledger] = weakref.WeakKeyDictionary()
-_said_by_job: list[object] | None = None
+@dataclasses.dataclass(eq=False)
+class Facts:
+    """What is known of one graph, or of a job's eager code. It does not keep the graph alive."""
+
+    job: RunningJob
+    inputs: dict[object, InputCheck] = dataclasses.field(default_factory=dict)
+    sources: Sequence[Source] = ()
+    allow_missing: list[str] = dataclasses.field(default_factory=list)
+    restored: str | None = None
+    policy: Policy | None = None  # The first that a guarded call was given.
+    weights_policy: Policy | None = None
+    watched: bool = False  # Whether a hook or a callback guards the loop.
+
+    def policy_for(self, given: Policy | None) -> Policy:
+        """A call's own policy, or else that of the hook or guarded estimator around it."""
+        self.policy = self.policy or given
+        return given or getattr(attached_hook(), "guard_policy", None) or Policy()
+
+    @property
+    def will_be_watched(self) -> bool:
+        """Whether a guard is sure to see the loop that runs this."""
+        in_session = self is not self.job.eager and (self.job.launched or attached_hook())
+        return self.watched or bool(in_session)
+
+
+_open: list[RunningJob] = []
+_by_graph: weakref.WeakKeyDictionary[Any, Facts] = weakref.WeakKeyDictionary()
 
 # An error does not say which graph it came from, so `explain_errors` looks at the latest ones.
-recent: collections.deque[Ledger] = collections.deque(maxlen=8)
+recent: collections.deque[Facts] = collections.deque(maxlen=8)
 
 
-def current_ledger() -> Ledger:
-    """The default graph's ledger. Eager code has no graph, and gets a new one."""
-    ledger = (
-        Ledger()
-        if tf.executing_eagerly()
-        else _by_graph.setdefault(tf.get_default_graph(), Ledger())
-    )
-    if ledger not in recent:
-        recent.append(ledger)
-    return ledger
+def current_job() -> RunningJob:
+    """Outside any job, a call is a job of its own."""
+    return _open[-1] if _open else RunningJob()
 
 
 @contextlib.contextmanager
-def as_one_job() -> Iterator[None]:
-    """Within this, training and evaluation do not repeat each other's findings."""
-    global _said_by_job
-    before, _said_by_job = _said_by_job, []
+def running(job: RunningJob | None = None) -> Iterator[RunningJob]:
+    """Guarded calls inside this belong to one job: by default, the one that is running already."""
+    job = job or current_job()
+    _open.append(job)
     try:
-        yield
+        yield job
     finally:
-        _said_by_job = before
+        _open.remove(job)
 
 
-def log_finding(finding: Finding) -> None:
-    log = {NOTE: logger.info, ERROR: logger.error}.get(finding.severity, logger.warning)
-    log("%s", render([finding]))
+def current_facts() -> Facts:
+    """The default graph's facts. A traced function belongs to the code around it."""
+    with tf.init_scope():
+        if not tf.executing_eagerly():
+            return facts_of(tf.get_default_graph())
+    job = current_job()
+    job.eager = job.eager or Facts(job)
+    return _noted(job.eager)
 
 
-@contextlib.contextmanager
-def shielded(what: str) -> Iterator[None]:
-    """Keeps a fault in the guard from ending the job, and says what went unchecked."""
-    try:
-        yield
-    except GuardError:
-        raise
-    except Exception as error:
-        log_finding(guard_fault(what, error))
+def facts_of(graph: Any) -> Facts:
+    return _noted(_by_graph.setdefault(graph, Facts(current_job())))
+
+
+def _noted(facts: Facts) -> Facts:
+    with contextlib.suppress(ValueError):
+        recent.remove(facts)
+    recent.append(facts)
+    return facts
 
 
 def attached_hook() -> Any | None:
@@ -105,9 +136,3 @@ def attached_hook() -> Any | None:
     call = compat.estimator_call()
     hooks = (call.arguments["hooks"] or ()) if call else ()
     return next((hook for hook in hooks if hasattr(hook, "guard_policy")), None)
-
-
-def policy_for(given: Policy | None, ledger: Ledger) -> Policy:
-    """A call's own policy, or else that of the hook or guarded estimator around it."""
-    ledger.policy = ledger.policy or given
-    return given or getattr(attached_hook(), "guard_policy", None) or Policy()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Iterable, Iterator, Mapping, Sequence
 
-from ..families.config import HEADS, WIDTH
-from ..families.variables import LABELS, Variable, implied_sizes, is_slot
+from ..families.config import HEADS, LABELS, WIDTH
+from ..families.variables import Variable, implied_sizes, is_slot
 from ..findings import Report
 from ..findings.text import byte_size, clip, fold_layers, listing, plural, shape_text
 from ..jobs.object_restore import sizes_of

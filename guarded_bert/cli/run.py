@@ -18,9 +18,10 @@ from typing import Sequence
 
 from ..adapters.compat import tf1
 from ..adapters.explain import explain_errors
-from ..adapters.job_state import as_one_job
+from ..adapters.job_state import RunningJob, running
+from ..adapters.launcher.attach import attach
 from ..adapters.launcher.old_names import check_missing_name
-from ..adapters.launcher.patches import Launcher
+from ..adapters.launcher.patches import core_patches
 from ..findings import ERROR, GuardError, Report
 from ..findings.policy import guards_disabled
 from ..findings.render import render
@@ -45,10 +46,11 @@ def main(words: Sequence[str]) -> int:
     log_plainly()
     if args.tf1:
         tf1.install()
-    if not guards_disabled():
-        Launcher().attach()
+    job = RunningJob(launched=not guards_disabled())
+    if job.launched:
+        attach(job, core_patches(job))
     try:
-        with as_one_job(), explain_errors():
+        with running(job), explain_errors():
             if as_module:
                 runpy.run_module(target, run_name="__main__", alter_sys=True)
             else:

@@ -7,12 +7,15 @@ import operator
 import re
 from typing import Iterable, Mapping, NamedTuple, Sequence
 
-from .config import BertConfig
+from .config import DEPTH, INNER_WIDTH, LABELS, VOCABULARY, WIDTH, BertConfig
 from .layouts import Layout
 
-_H, _I, _V = "hidden_size", "intermediate_size", "vocab_size"
-LABELS = "num_labels"
+_H, _I, _V = WIDTH, INNER_WIDTH, VOCABULARY
 SLOT_SUFFIXES = ("/adam_m", "/adam_v")
+STEP = "global_step"
+
+# What only one relative has in its variables' names.
+_MARKS = {"/inner_group_": "ALBERT", "/rel_attn/": "XLNet", "discriminator_predictions": "ELECTRA"}
 
 Dims = Sequence["str | int"]
 
@@ -86,6 +89,10 @@ class EncoderPart(NamedTuple):
     def is_pooler(self) -> bool:
         return self.part in _POOLER
 
+    @property
+    def is_embedding(self) -> bool:
+        return self.part in _EMBEDDINGS
+
 
 def encoder_part(name: str) -> EncoderPart | None:
     match = _ENCODER.fullmatch(name)
@@ -94,6 +101,10 @@ def encoder_part(name: str) -> EncoderPart | None:
     return EncoderPart(
         match["scope"], match["part"], int(match["layer"]) if match["each"] else None
     )
+
+
+def relative_with(names: Iterable[str]) -> str | None:
+    return next((model for name in names for mark, model in _MARKS.items() if mark in name), None)
 
 
 def is_slot(name: str) -> bool:
@@ -116,7 +127,7 @@ def implied_sizes(shapes: Iterable[tuple[str, Sequence[int | None] | None]]) -> 
         dims, part = dims_of(name), encoder_part(name)
         found = list(zip(dims, shape)) if shape is not None and len(shape) == len(dims) else []
         if part and part.layer is not None:
-            found.append(("num_hidden_layers", part.layer + 1))
+            found.append((DEPTH, part.layer + 1))
         for key, size in found:
             if isinstance(key, str) and size is not None:
                 sizes[key] = max(sizes.get(key, 0), size)

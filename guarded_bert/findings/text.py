@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import Iterable, Sequence
 
-_LAYER = re.compile(r"(?<=layer_)\d{1,9}(?=/|$)")
+_LAYER = re.compile(r"(?:(?<=[a-zA-Z][_-])|(?<=/))\d{1,9}(?=/|$)")
 
 
 def printable(text: str) -> str:

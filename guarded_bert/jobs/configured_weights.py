@@ -4,19 +4,27 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
-from ..families.config import BertConfig
-from ..families.layouts import Layout
-from ..families.variables import SLOT_SUFFIXES, Variable, implied_sizes, is_slot, model_variables
+from ..families.config import TABLE_KEYS, VOCABULARY, BertConfig
+from ..families.layouts import PRETRAINING, Layout
+from ..families.variables import (
+    SLOT_SUFFIXES,
+    STEP,
+    Variable,
+    encoder_part,
+    implied_sizes,
+    is_slot,
+    model_variables,
+)
 from ..findings import ERROR, WARNING, Coverage, Finding, Policy, Report, attempt, unchecked
 from ..records.rules.values import Bound
 from ..storage import files
-from ..weights.fit import Pair, check_fit
+from ..weights.fit import Assignment, Pair, check_fit
 from ..weights.format.state_file import current_prefix, step_in_name
 from ..weights.locate import open_checkpoint
-from ..weights.verdict import Assignment, Source
+from ..weights.sources import TRAINER_OPTIONS, Source
 from . import output_dir
 from .description import Job
-from .first_weights import Start
+from .first_weights import FirstWeights, judge
 
 
 class JobCheckpoints:
@@ -32,8 +40,7 @@ class JobCheckpoints:
         if self._init is None:
             return {}
         sizes = implied_sizes((tensor.name, tensor.shape) for tensor in self._init.tensors.values())
-        keys = ["type_vocab_size", "max_position_embeddings"]
-        keys += [] if self._job.grow_vocab else ["vocab_size"]
+        keys = [key for key in TABLE_KEYS if not (key == VOCABULARY and self._job.grow_vocab)]
         return {key: Bound(sizes[key], self._init.prefix) for key in keys if key in sizes}
 
     def report(self, layout: Layout | None, policy: Policy) -> Report:
@@ -45,26 +52,29 @@ class JobCheckpoints:
         """The model's weights; none where the config alone does not tell them."""
         if self._config is None or self._config.num_hidden_groups:
             return []
-        if layout and layout.encoder_scope != "bert":
+        if layout and layout.encoder_scope != PRETRAINING.encoder_scope:
             if self._job.layout is None:  # Many a task's records have only ELECTRA's features.
                 layout = None
             else:  # Its embeddings have a width that is not in the config.
                 variables = model_variables(self._config, layout)
+                parts = (encoder_part(variable.name) for variable in variables)
                 return [
-                    v._replace(shape=None) if "/embeddings/" in v.name else v for v in variables
+                    variable._replace(shape=None) if part and part.is_embedding else variable
+                    for variable, part in zip(variables, parts)
                 ]
         return model_variables(self._config, layout)
 
     def _saved(self, variables: Sequence[Variable]) -> list[Variable]:
         saved = list(variables)
         if variables and self._job.mode:
-            saved.append(Variable("global_step", (), "int64", trainable=False))
+            saved.append(Variable(STEP, (), "int64", trainable=False))
         if self._job.do_train:
             saved += [
                 variable._replace(name=variable.name + suffix, trainable=False)
                 for variable in variables
                 for suffix in SLOT_SUFFIXES
-                if "/pooler/" not in variable.name  # A task that never pools has no slots for it.
+                # A task that never pools has no slots for its pooler.
+                if not getattr(encoder_part(variable.name), "is_pooler", False)
             ]
         return saved
 
@@ -96,7 +106,7 @@ class JobCheckpoints:
         fallback: str | None,
     ) -> list[Finding]:
         sources, problems = self._sources(variables)
-        start = Start(
+        first = FirstWeights(
             variables,
             sources,
             # Without a usable init_checkpoint, untrained weights would only be a consequence.
@@ -105,9 +115,11 @@ class JobCheckpoints:
             restore=fallback,
             saved=self._saved(variables) if variables or self._job.mode else None,
             thorough=self._thorough,
+            flags=self._job.flags,
+            options=TRAINER_OPTIONS,
         )
-        found = start.findings()
-        self._coverage = start.coverage
+        verdict = judge(first)
+        found, self._coverage = list(verdict.findings), verdict.coverage
         if resumed and self._init and any(finding.severity == ERROR for finding in found):
             return found
         if resumed and step_in_name(resumed) != 0:
@@ -115,17 +127,20 @@ class JobCheckpoints:
                 *(p.softened("this run resumes, and does not read it") for p in problems),
                 *found,
             ]
-        if self._init and problems:  # Another model also has other layers; that is no second cause.
-            found = [f for f in found if not f.rule.startswith(("weights-", "untrained-"))]
-        return [*problems, *found]
+        # Another model also has other layers; that is no second cause.
+        second = ("weights-", "untrained-")
+        return problems + [
+            f.following("variable-mismatch") if f.rule.startswith(second) else f for f in found
+        ]
 
     def _sources(self, variables: Sequence[Variable]) -> tuple[list[Source], list[Finding]]:
         init, job = self._init, self._job
         if init is None:
             return [], self._init_problems
         if not variables:
-            names = [name for name in init.tensors if not is_slot(name) and name != "global_step"]
+            names = [name for name in init.tensors if not is_slot(name) and name != STEP]
             return [Source(init.prefix, init, {name: name for name in names})], []
         pairs = [Pair(v, init.tensors[v.name]) for v in variables if v.name in init.tensors]
         plan = Assignment.of(pairs, fresh_head=job.fresh_head, grow_vocab=job.grow_vocab)
-        return [Source(init.prefix, init, plan.loads)], check_fit(init.prefix, plan.whole)
+        source = Source(init.prefix, init, plan.loads, options=TRAINER_OPTIONS)
+        return [source], check_fit(source, plan.whole, variables, job.flags)

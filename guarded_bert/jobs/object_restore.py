@@ -24,6 +24,7 @@ from ..weights.keras_files import SUFFIXES, read_keras_file
 from ..weights.latest import make_current
 from ..weights.locate import open_checkpoint
 from ..weights.object_tree import ObjectTree
+from ..weights.sources import Source
 
 _HUGGING_FACE = "tf_model.h5"  # Its folder is for `convert`.
 _DAMAGE = ("checkpoint-truncated", "checkpoint-corrupt", "checkpoint-not-finite")
@@ -69,7 +70,8 @@ def check_pairs(
     pairs = {n: Pair(variables[n]._replace(dtype=t.dtype), t) for n, t in both if n in variables}
     weights = [pair for node, pair in pairs.items() if node in model.weights]
     needed = [tensor.name for _, tensor in both] + _awaited(saved, model, paired)
-    misfits = check_fit(checkpoint.prefix, weights) or check_fit(checkpoint.prefix, pairs.values())
+    source = Source(checkpoint.prefix, checkpoint)
+    misfits = check_fit(source, weights) or check_fit(source, list(pairs.values()))
     sizes = sizes_of(saved)
     help = "build the model with the checkpoint's sizes"
     help += f", {json.dumps(sizes, sort_keys=True)}" if sizes else ""

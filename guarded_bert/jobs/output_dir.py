@@ -8,7 +8,7 @@ from typing import Iterable, Iterator
 from ..families.flags import OUTPUT, STEPS
 from ..findings import ERROR, WARNING, Finding
 from ..findings.advice import Change, Flags
-from ..findings.text import byte_size, flag, quote
+from ..findings.text import byte_size, quote
 from ..records.repair.suggestion import unused_path
 from ..storage import files
 from ..storage.slips import slip_in
@@ -19,10 +19,6 @@ from ..weights.latest import hiding_folder, is_misread_as_pattern, latest_checkp
 from ..weights.locate import open_checkpoint
 
 _NOT_READ = ("unreadable-file", "unchecked")
-
-
-def another_folder(folder: str) -> str:
-    return flag("output_dir", unused_path(folder.rstrip("/") or "output"))
 
 
 def use_another_folder(folder: str, flags: Flags = Flags()) -> str:

@@ -25,6 +25,15 @@ from ..findings.text import flag, listing
 
 TRAIN, EVALUATE, PREDICT = "train", "evaluate", "predict"
 
+DROPPED, UNPARSED, UNREAD = range(3)  # Each spares a record more checks than the one before.
+
+# The least that a gap must do for a fault to go unmet. Any other rule's fault is met in the parse.
+_SPARED_BY = {
+    "value-out-of-range": DROPPED,
+    **dict.fromkeys(
+        ("truncated-record", "not-a-tfrecord", "wrong-compression", "unreadable-file"), UNREAD
+    ),
+}
 _UNNAMED_SIZE = Setting("", "the reader's length")
 
 
@@ -36,6 +45,13 @@ class Parsed(NamedTuple):
     shape: tuple[int, ...] | None
     required: bool
     multiple: int = 1  # A variable length is a multiple of this, the size of its inner shape.
+
+
+class Gap(NamedTuple):
+    """A step of a pipeline that may leave records out."""
+
+    kind: int  # What becomes of them.
+    step: str
 
 
 class Wanted(NamedTuple):
@@ -63,8 +79,7 @@ class Expectation:
     least_records: int = 1  # With fewer, no batch comes out.
     parses: bool = True  # False: the payloads may be anything.
     casts_to_int32: bool = True
-    may_skip: str | None = None  # The step of the pipeline behind which a record may go unparsed.
-    may_drop: str | None = None  # The step behind which a parsed record may not reach the model.
+    gap: Gap | None = None
     tensorflow_1: bool = False
     flags: Flags = Flags()
     # Whether names alone gave the layout. Its conventions then need not be the program's.
@@ -106,11 +121,10 @@ class Expectation:
 
     def weighed(self, finding: Finding) -> Finding:
         """The finding, as a warning if the pipeline may never come to the records that it names."""
-        if finding.throughout or finding.rule in ("no-input-files", "no-records"):
+        certain = finding.throughout or finding.rule in ("no-input-files", "no-records")
+        if certain or not self.gap or self.gap.kind < _SPARED_BY.get(finding.rule, UNPARSED):
             return finding
-        step = self.may_skip or (self.may_drop if finding.rule == "value-out-of-range" else None)
-        reason = f"the pipeline has {step}, so it may never use these records"
-        return finding.softened(reason) if step else finding
+        return finding.softened(f"the pipeline has {self.gap.step}, so it may skip these records")
 
     def settings(self, names: Iterable[str]) -> str:
         """`row_width is 24`, in the words of the program that reads the records."""

@@ -99,7 +99,7 @@ class InputCheck:
     def look_again(self, seconds: float) -> list[Finding]:
         """After a failure: forgets what was read, and gives the errors that the files have now."""
         deadline, before = time.monotonic() + seconds, self.file_set.files
-        self.reader = dataclasses.replace(self.reader, may_skip=None)
+        self.reader = dataclasses.replace(self.reader, gap=None)
         tolerated = self.usable_records()  # The job stays clear of that damage.
         self.file_set = FileSet([path for path in before if path not in tolerated])
         self._trust_manifest = self._stopped_early = False
@@ -213,11 +213,7 @@ class InputCheck:
     def _weighed(self, findings: list[Finding]) -> list[Finding]:
         if self._damage_budget:
             findings = self._loss().weigh(findings, self._damage_budget)
-        if self.reader.may_skip:
-            reason = f"the pipeline has {self.reader.may_skip}, so it may never parse these records"
-            fatal = ("no-input-files", "no-records")
-            return [f if f.rule in fatal else f.softened(reason) for f in findings]
-        return findings
+        return [self.reader.weighed(finding) for finding in findings]
 
     def _loss(self) -> damage_budget.Loss:
         return damage_budget.assess(list(self.file_set.files.values()), self._manifest)

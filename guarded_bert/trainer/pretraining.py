@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..adapters import compat
 from ..adapters.explain import explain_errors
-from ..adapters.job_state import Ledger, as_one_job
+from ..adapters.job_state import RunningJob, running
 from ..findings import Finding, Policy, Report
 from ..findings.log import say
 from ..findings.policy import guards_disabled
@@ -24,6 +24,7 @@ from ..logs.diagnosis import GET_ESTIMATOR
 from ..records.rules import input_paths
 from ..storage import files
 from ..weights.format.state_file import current_prefix
+from ..weights.sources import TRAINER_OPTIONS
 from .task import Schedule, Task
 
 
@@ -36,10 +37,10 @@ class Outcome(NamedTuple):
 def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> Outcome:
     """Raises GuardError with all findings at once. `earlier` has those on the command line."""
     quieten_tensorflow()
-    with as_one_job():
+    with running(RunningJob(flags=job.flags, options=TRAINER_OPTIONS)) as this:
         report = earlier if guards_disabled() else earlier + check_job(job, policy)
         report.raise_for_errors()  # Unlike the adapters' errors, this imports no TensorFlow.
-        Ledger().announce(report)
+        this.announce(report)
         config, problems = load_config(job.bert_config)
         Report.of(problems).raise_for_errors()  # No policy can make a model from a bad config.
         assert config is not None and job.output_dir is not None

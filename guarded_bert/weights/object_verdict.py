@@ -10,7 +10,7 @@ from ..families.variables import Variable
 from ..findings import ERROR, WARNING, Finding
 from ..findings.text import fold_names, listing, plural
 from .object_tree import ROOT, ObjectTree
-from .verdict import is_allowed
+from .sources import is_allowed
 
 _LEAST_IN_A_BLOCK = 6  # Weights. Fewer could be a head that happens to look like another.
 

@@ -74,12 +74,13 @@ def test_several_partial_calls_are_healthy(log):
     assert flow.complaints(log) == []
 
 
-def test_a_part_that_no_call_loads_is_caught_when_the_graph_is_complete():
+def test_leaving_out_most_of_a_checkpoint_is_a_warning_once_the_graph_is_complete(log):
     build(SAVED)
     init_from_checkpoint(PREFIX, {"bert/embeddings/": "bert/embeddings/"})
-    with stops_with("weights-not-loaded") as caught:
-        tf.train.MonitoredSession()
-    assert "add them to the assignment map" in caught.finding.help
+    assert flow.complaints(log) == []
+    tf.train.MonitoredSession().close()
+    assert flow.complaints(log) == ["warning[weights-not-loaded]"]
+    assert "add them to the assignment map" in log[-1]
 
 
 def test_a_second_encoder_may_be_fresh(log):

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
-from ...families.layouts import CANDIDATES, LAYOUTS, LENGTH, PREDICTIONS, Layout
-from ...findings import Policy
+from ...families.layouts import (
+    CANDIDATES,
+    CLASSIFIER,
+    LENGTH,
+    LINKING,
+    PREDICTIONS,
+    PRETRAINING,
+    Layout,
+)
+from ...findings import Flags, Policy, Report
 from ...findings.policy import guards_disabled
-from ...records.expectation import Expectation
+from ...jobs.model_config import check_length, config_bounds, config_name, load_config
+from ...records.expectation import TRAIN, Expectation
 from ...records.format.example import FLOAT
+from ...records.input_check import InputCheck
 from ...records.rules.input_paths import as_patterns, expand
 from ...records.scan.record_file import RecordFile, read_on
 from ...storage import files
 from ...storage.compression import NONE
 from .. import compat
 from ..compat import tf
-from ..job_state import current_ledger, policy_for
-from .inputs import Extras, check_input
+from ..job_state import Facts, current_facts
+from ..script_flags import flags_of
+from .streams import least_records, read_input
 
 InputFn = Callable[[Mapping[str, Any]], Any]
 
@@ -30,6 +42,13 @@ class _Shard(NamedTuple):
     path: str
     compression: str  # As TFRecordDataset spells it.
     records: int  # How many to read.
+
+
+class _Extras(NamedTuple):
+    """What a caller may know of an input beyond its files."""
+
+    bert_config: object
+    manifest: str | None
 
 
 def input_fn_builder(
@@ -50,8 +69,8 @@ def input_fn_builder(
         manifest: a file from `guarded-bert manifest`, which spares the job the full scan.
     """
     sizes = {LENGTH: max_seq_length, PREDICTIONS: max_predictions_per_seq}
-    reader = _reader(LAYOUTS["bert"], sizes)
-    patterns, extras = as_patterns(input_files), _extras(bert_config, manifest)
+    reader = _reader(PRETRAINING, sizes)
+    patterns, extras = as_patterns(input_files), _Extras(bert_config, manifest)
 
     def input_fn(params: Mapping[str, Any]) -> Any:
         shards = _checked_shards(patterns, reader, policy, extras)
@@ -81,14 +100,16 @@ def file_based_input_fn_builder(
     manifest: str | None = None,
 ) -> InputFn:
     """BERT's classifier input or, with `num_cands`, zeshel's. See `input_fn_builder`."""
-    layout, sizes = LAYOUTS["classifier"], {LENGTH: seq_length}
+    layout, sizes = CLASSIFIER, {LENGTH: seq_length}
     if num_cands is not None:
-        layout, sizes = LAYOUTS["zeshel"], {**sizes, CANDIDATES: num_cands}
-    patterns, extras = as_patterns(input_file), _extras(bert_config, manifest)
+        layout, sizes = LINKING, {**sizes, CANDIDATES: num_cands}
+    patterns, extras = as_patterns(input_file), _Extras(bert_config, manifest)
 
     def input_fn(params: Mapping[str, Any]) -> Any:
-        batch_size = params["batch_size"]
-        reader = _reader(layout, sizes, batch_size if drop_remainder and not is_training else 1)
+        batch_size, one_pass = params["batch_size"], drop_remainder and not is_training
+        reader = _reader(layout, sizes, least_records(batch_size) if one_pass else 1)
+        if is_training:
+            reader = dataclasses.replace(reader, mode=TRAIN, shuffle_buffer=_SHUFFLED_RECORDS)
         records = _in_order(_checked_shards(patterns, reader, policy, extras))
         if is_training:
             records = records.repeat().shuffle(_SHUFFLED_RECORDS)
@@ -97,24 +118,44 @@ def file_based_input_fn_builder(
     return input_fn
 
 
-def _extras(bert_config: object, manifest: str | None) -> Extras:
-    return Extras(bert_config, os.fspath(manifest) if manifest else None, can_skip_damage=True)
-
-
 def _reader(layout: Layout, sizes: Mapping[str, int], least_records: int = 1) -> Expectation:
     slots = tuple(slot._replace(kinds=slot.kinds[:1]) for slot in layout.slots)
     sizes = {name: int(size) for name, size in sizes.items()}
     return Expectation(least_records=least_records).with_sizes(layout._replace(slots=slots), sizes)
 
 
+def _check(
+    facts: Facts, patterns: Sequence[str], reader: Expectation, policy: Policy, extras: _Extras
+) -> InputCheck:
+    key = (tuple(patterns), repr(reader), repr(extras), repr(policy))
+    if key in facts.inputs and compat.estimator_call():  # Each host builds the pipeline anew.
+        return facts.inputs[key]
+    flags = flags_of(facts.job)
+    flags = flags if flags.values else Flags()  # The builders' arguments have the usual names.
+    config, findings = load_config(extras.bert_config)
+    check = InputCheck(
+        patterns,
+        dataclasses.replace(reader, tensorflow_1=compat.is_tensorflow_1(), flags=flags),
+        policy,
+        bounds=config_bounds(config, config_name(extras.bert_config)) if config else {},
+        manifest=os.fspath(extras.manifest) if extras.manifest else None,
+        reuse=True,
+        can_skip_damage=True,
+    )
+    findings += check_length(reader.sizes.get(LENGTH), check.bounds, flags)
+    facts.job.announce(read_input(facts, key, check) + Report.of(findings, policy))
+    return check
+
+
 def _checked_shards(
-    patterns: Sequence[str], reader: Expectation, policy: Policy | None, extras: Extras
+    patterns: Sequence[str], reader: Expectation, policy: Policy | None, extras: _Extras
 ) -> list[_Shard]:
     check = None
     if not guards_disabled():
-        ledger = current_ledger()
-        check, report = check_input(ledger, patterns, reader, policy_for(policy, ledger), extras)
-        ledger.announce(report)
+        facts = current_facts()
+        policy = facts.policy_for(policy)
+        with facts.job.shield("the records", policy):
+            check = _check(facts, patterns, reader, policy, extras)
     paths = check.paths if check else [path for p in patterns for path in expand([p])[0] or [p]]
     known, usable = (check.file_set.files, check.usable_records()) if check else ({}, {})
     shards = []

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import struct
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from ...storage import files
-from ...storage.wire import read_varint
+from ..compat import tf
 
-_STRING, _BOOL, _INT32, _INT64 = 7, 10, 3, 9
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_MOST_NUMBERS = 1 << 16
 _PASS_THROUGH = {
     "Identity",
     "Reshape",
@@ -21,16 +21,33 @@ _PASS_THROUGH = {
 }
 
 
+class Column(NamedTuple):
+    """A feature of some files' records or, without one, the records themselves."""
+
+    files: tuple[str, ...] | None
+    feature: str | None = None
+
+
 class Element(NamedTuple):
     """A function argument that is one component of a dataset's elements."""
 
     component: int
     values: Sequence[Any] | None  # All that it takes over the dataset, if they are constants.
+    columns: Collection[Column] = ()  # Those whose values it holds.
 
 
 class Edge(NamedTuple):
     scope: Scope
     name: str  # "node", "node:1", or inside a function "node:output:0".
+
+    @property
+    def node(self) -> Any:
+        """None for a function's argument."""
+        return self.scope.nodes.get(self.name.partition(":")[0])
+
+    @property
+    def slot(self) -> int:
+        return int(self.name.rpartition(":")[2]) if ":" in self.name else 0
 
 
 class Scope:
@@ -41,15 +58,18 @@ class Scope:
         nodes: Any,
         library: dict[str, Any],
         arguments: dict[str, Edge | Element] | None = None,
+        fed: Mapping[str, Any] | None = None,
     ) -> None:
+        self.fed = fed or {}  # What a run feeds, by node.
         self.nodes = {node.name: node for node in nodes}
         self.results: list[Edge] = []
         self._library = library
         self._arguments = arguments or {}
 
     @classmethod
-    def of(cls, graph_def: Any) -> Scope:
-        return cls(graph_def.node, {f.signature.name: f for f in graph_def.library.function})
+    def of(cls, graph_def: Any, fed: Mapping[str, Any] | None = None) -> Scope:
+        library = {function.signature.name: function for function in graph_def.library.function}
+        return cls(graph_def.node, library, fed=fed)
 
     def inputs(self, node: Any) -> list[Edge]:
         return [Edge(self, name) for name in node.input if not name.startswith("^")]
@@ -63,6 +83,18 @@ class Scope:
         ]
         return scope
 
+    def callee(self, node: Any, attribute: str = "f") -> Scope:
+        return self.call(node.attr[attribute].func.name, self.inputs(node))
+
+    def walk(self, nodes: Iterable[Any] | None = None) -> Iterator[tuple[Scope, Any]]:
+        """The nodes here and in the functions they call. A condition's branches are left out."""
+        for node in self.nodes.values() if nodes is None else nodes:
+            yield self, node
+            if node.op in CALLS:
+                yield from self.callee(node).walk()
+            elif node.op in ("While", "StatelessWhile"):
+                yield from self.callee(node, "body").walk()
+
     def argument(self, name: str) -> Edge | Element | None:
         return self._arguments.get(name)
 
@@ -70,13 +102,14 @@ class Scope:
 def origin(edge: Edge) -> tuple[Scope, Any] | Element | None:
     """The node or dataset component whose values an edge carries, past ops that only reshape."""
     while True:
-        name = edge.name.split(":")[0]
-        node = edge.scope.nodes.get(name)
+        node = edge.node
         if node is None:
-            bound = edge.scope.argument(name)
+            bound = edge.scope.argument(edge.name)
             if not isinstance(bound, Edge):
                 return bound
             edge = bound
+        elif node.name in edge.scope.fed:
+            return edge.scope, node
         elif node.op in _PASS_THROUGH or (node.op == "Pack" and len(edge.scope.inputs(node)) == 1):
             edge = edge.scope.inputs(node)[0]
         else:
@@ -89,6 +122,8 @@ def constant(edge: Edge) -> Sequence[Any] | None:
     if found is None or isinstance(found, Element):
         return found and found.values
     scope, node = found
+    if node.name in scope.fed:
+        return _listed(scope.fed[node.name])
     if node.op == "Const":
         return _tensor_values(node.attr["value"].tensor)
     if node.op not in ("Pack", "MatchingFiles"):
@@ -124,30 +159,19 @@ def _size(tensor: Any) -> int:
 
 
 def _tensor_values(tensor: Any) -> Sequence[Any] | None:
-    size, content = _size(tensor), tensor.tensor_content
-    values: list[Any]
-    if size == 0:
-        return []
-    if tensor.dtype == _STRING:
-        strings = _packed_strings(content, size) if content else tensor.string_val
-        values = [os.fsdecode(string) for string in strings] or [""]
-    elif tensor.dtype in (_BOOL, _INT32, _INT64) and size <= 1 << 16:
-        code = {_BOOL: "?", _INT32: "i", _INT64: "q"}[tensor.dtype]
-        listed = [*tensor.bool_val, *tensor.int_val, *tensor.int64_val]
-        values = list(struct.unpack(f"<{size}{code}", content)) if content else listed or [0]
-    else:
-        return None
-    return values + values[-1:] * (size - len(values))  # A repeated last value is stored once.
+    dtype = tf.as_dtype(tensor.dtype)
+    if dtype == tf.string and tensor.tensor_content:
+        # An eager dataset packs its strings in a way that only TensorFlow's kernel reads.
+        with tf.init_scope():
+            return _listed(tf.io.parse_tensor(tensor.SerializeToString(), dtype).numpy())
+    is_small = (dtype.is_integer or dtype.is_bool) and _size(tensor) <= _MOST_NUMBERS
+    if is_small or dtype == tf.string:
+        return _listed(tf.make_ndarray(tensor))
+    return None if _size(tensor) else []
 
 
-def _packed_strings(content: bytes, count: int) -> list[bytes]:
-    """Eager datasets store all the lengths, then all the bytes; `make_ndarray` cannot read that."""
-    lengths, at = [], 0
-    for _ in range(count):
-        length, at = read_varint(content, at, len(content))
-        lengths.append(length)
-    strings = []
-    for length in lengths:
-        strings.append(content[at : at + length])
-        at += length
-    return strings
+def _listed(values: Any) -> list[Any]:
+    import numpy
+
+    flat = numpy.ravel(values).tolist()
+    return [os.fsdecode(value) if isinstance(value, bytes) else value for value in flat]

@@ -2,31 +2,42 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import os
-from typing import Any, Iterator
+from typing import Any
 
 from ...records.expectation import Parsed
 from ...records.format.example import BYTES, FLOAT, INT64
-from .nodes import Element, Scope, constant, is_empty, origin
+from .carrying import carried
+from .nodes import Column, Edge, Element, Scope, constant, is_empty, origin
 
 _KINDS = {1: FLOAT, 7: BYTES, 9: INT64}  # By DataType number.
 _INT32, _INT64 = 3, 9
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_PARSERS = ("ParseSingleExample", "ParseExample", "ParseExampleV2")
 
 
-def _nodes(function: Scope) -> Iterator[tuple[Scope, Any]]:
-    """Those that run on every call. The branches of a condition are left out."""
-    for node in function.nodes.values():
-        yield function, node
-        if node.op in _CALLS:
-            yield from _nodes(function.call(node.attr["f"].func.name, function.inputs(node)))
+def columns_on(edge: Edge) -> frozenset[Column]:
+    """The features whose values an edge in a dataset's function holds."""
+    columns: set[Column] = set()
+    for found in carried(edge):
+        if isinstance(found, Element):
+            columns.update(found.columns)
+        elif found.node.op in _PARSERS and "_values:" in found.name:
+            node, port = found.node, found.name.split(":")[1]
+            sparse, dense = (len(node.attr[key].list.type) for key in ("sparse_types", "Tdense"))
+            first = {"sparse_values": 0, "dense_values": sparse}.get(port, sparse + dense)
+            spec, records = spec_of(found.scope, node), columns_on(found.scope.inputs(node)[0])
+            if spec:
+                columns.update(Column(raw.files, spec[first + found.slot].name) for raw in records)
+    return frozenset(columns)
 
 
 def specs_in(function: Scope) -> dict[int, list[Parsed]]:
     """What a map function parses from each component of its input."""
     specs: dict[int, list[Parsed]] = {}
-    for scope, node in _nodes(function):
-        if node.op in ("ParseSingleExample", "ParseExample", "ParseExampleV2"):
+    for scope, node in function.walk():
+        if node.op in _PARSERS:
             source, spec = origin(scope.inputs(node)[0]), spec_of(scope, node)
             if isinstance(source, Element) and spec is not None:
                 specs.setdefault(source.component, []).extend(spec)
@@ -35,7 +46,7 @@ def specs_in(function: Scope) -> dict[int, list[Parsed]]:
 
 def casts_to_int32(function: Scope) -> bool:
     """Whether the function casts every int64 feature, as BERT's do; not just one or two."""
-    nodes = [node for _, node in _nodes(function)]
+    nodes = [node for _, node in function.walk()]
     casts = sum(
         n.op == "Cast" and (n.attr["SrcT"].type, n.attr["DstT"].type) == (_INT64, _INT32)
         for n in nodes
@@ -71,8 +82,11 @@ def spec_of(scope: Scope, node: Any) -> list[Parsed] | None:
     defaults = inputs[len(inputs) - len(dense_types) :]
     for dtype, shape, default in zip(dense_types, attr["dense_shapes"].list.shape, defaults):
         dims = tuple(dim.size for dim in shape.dim)
-        fixed = -1 not in dims
-        spec.append(
-            Parsed(next(names), _KINDS[dtype], dims if fixed else None, fixed and is_empty(default))
-        )
+        name, kind = next(names), _KINDS[dtype]
+        if -1 in dims:
+            spec.append(
+                Parsed(name, kind, None, False, functools.reduce(operator.mul, dims[1:], 1))
+            )
+        else:
+            spec.append(Parsed(name, kind, dims, is_empty(default)))
     return spec + [Parsed(next(names), _KINDS[dtype], None, False) for dtype in ragged_types]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Sequence
+import os
+from typing import Any, Iterator, Mapping, Sequence
 
-from ...families.variables import LABELS, Variable, implied_sizes
-from ...records.rules.values import Bound
+from ...families.variables import Variable
 from ...weights.locate import open_checkpoint
-from ...weights.verdict import Source
+from ...weights.sources import Source, overlaid
 from .. import compat
 from ..compat import tf
-from ..job_state import Ledger
+from ..job_state import Facts
 
 _MOST_INITIALIZER_OPS = 64
 _OUTSIDE_VALUES = (
@@ -19,6 +19,7 @@ _OUTSIDE_VALUES = (
     "PyFunc",
     "ReadVariableOp",
     "Switch",
+    "VariableV2",
     "LoadAndRemap",
     "If",
 )
@@ -29,7 +30,9 @@ def describe(variable: Any, name: str | None = None, trainable: bool = False) ->
     if shape is None and variable.shape.ndims is not None:
         shape = variable.shape.as_list()
     dtype = variable.dtype.base_dtype.name
-    start = _start(variable) if trainable else "constant"
+    start = "random" if trainable else "constant"
+    if trainable and not tf.executing_eagerly():
+        start = start_given_by(variable.initializer)
     return Variable(
         name or saved_name, None if shape is None else tuple(shape), dtype, trainable, start
     )
@@ -41,66 +44,42 @@ def graph_variables() -> list[Variable]:
     return list({variable.name: variable for variable in described}.values())
 
 
-def embedding_bounds(variables: Sequence[Variable]) -> dict[str, Bound]:
-    """What the model's own tables allow, for when no config is at hand."""
-    sizes = implied_sizes((v.name, v.shape) for v in variables if v.trainable)
-    bounds = {
-        key: Bound(sizes[key], f"the model's {table}")
-        for key, table in (
-            ("vocab_size", "word_embeddings"),
-            ("type_vocab_size", "token_type_embeddings"),
-        )
-        if key in sizes
-    }
-    # ALBERT's tables are found too. A single output is a score or a logit, not a class.
-    if sizes.get(LABELS, 0) > 1:
-        bounds[LABELS] = Bound(sizes[LABELS], "the model's output_weights")
-    return bounds
-
-
-def sources_of(ledger: Ledger) -> list[Source]:
+def sources_of(facts: Facts) -> list[Source]:
     """The guarded calls' checkpoints, and those that any other code has set variables to load."""
+    loads: dict[str, dict[str, str]] = {}
     for variable in () if tf.executing_eagerly() else tf.global_variables():
-        restore = next((op for op in _initializer_ops(variable) if op.type == "RestoreV2"), None)
-        prefix, names = (
-            (tf.get_static_value(t) for t in restore.inputs[:2]) if restore else (None, None)
+        restore = next(
+            (op for op in _feeding(variable.initializer) if op.type == "RestoreV2"), None
         )
-        if prefix is not None and names is not None:
-            path = tf.compat.as_str(prefix if isinstance(prefix, bytes) else prefix.item())
-            if path not in ledger.sources:
-                ledger.sources[path] = Source(path, open_checkpoint(path)[0])
-            name = compat.saved_as(variable)[0]
-            for source in ledger.sources.values():  # The last call wins.
-                source.loads.pop(name, None)
-            ledger.sources[path].loads[name] = tf.compat.as_str(names[0])
-    return list(ledger.sources.values())
+        prefix, tensors = map(static_text, restore.inputs[:2]) if restore else (None, None)
+        if prefix and tensors and len(tensors) == 1:
+            loads.setdefault(prefix[0], {})[compat.saved_as(variable)[0]] = tensors[0]
+    call = compat.estimator_call()
+    for path, tensor_of in loads.items():
+        warm = bool(call and compat.warm_starts(call.estimator))
+        facts.sources = loading(facts.sources, path, tensor_of, chosen=warm)
+    return list(facts.sources)
 
 
-def has_other_restore() -> bool:
-    """Whether the graph has a Saver besides the session's, which a hook could load weights with."""
-    return any(
-        op.type == "RestoreV2" and "checkpoint_initializer" not in op.name
-        for op in tf.get_default_graph().get_operations()
-    )
+def loading(
+    sources: Sequence[Source], prefix: str, loads: Mapping[str, str], chosen: bool = False
+) -> list[Source]:
+    """The sources after TensorFlow's own load. A checkpoint among them is not opened again."""
+    is_known = any(source.prefix == prefix for source in sources)
+    checkpoint = None if is_known else open_checkpoint(prefix)[0]
+    return overlaid(sources, Source(prefix, checkpoint, loads, chosen))
 
 
-def _initializer_ops(variable: Any) -> Iterator[Any]:
-    """The ops that compute a variable's first value, nearest first."""
-    initializer = variable.initializer
-    initializer = getattr(initializer, "op", initializer)
-    queue = [] if initializer is None else [initializer]
-    for op in queue:
-        yield op
-        feeding = [tensor.op for tensor in op.inputs] + list(op.control_inputs)
-        queue += [other for other in feeding if other not in queue][
-            : _MOST_INITIALIZER_OPS - len(queue)
-        ]
+def static_text(tensor: Any) -> list[str] | None:
+    value = tf.get_static_value(tensor)
+    if value is None:
+        return None
+    return [os.fsdecode(text) for text in ([value] if isinstance(value, bytes) else value.flat)]
 
 
-def _start(variable: Any) -> str:
-    if tf.executing_eagerly():
-        return "random"
-    ops = list(_initializer_ops(variable))
+def start_given_by(assignment: Any) -> str:
+    """Whether an op sets a variable to "random" values, to a "constant", or to "data"."""
+    ops = list(_feeding(assignment))
     if any(op.type.startswith(_OUTSIDE_VALUES) for op in ops):
         return "data"
     if any("Random" in op.type or "TruncatedNormal" in op.type for op in ops):
@@ -111,3 +90,16 @@ def _start(variable: Any) -> str:
         if op.type == "Const" and op.outputs[0].dtype.is_floating
     )
     return "data" if any(content.strip(b"\0") for content in arrays) else "constant"
+
+
+def _feeding(assignment: Any) -> Iterator[Any]:
+    """The ops that compute an assigned value, nearest first."""
+    first = getattr(assignment, "op", assignment)
+    queue = [] if first is None else [first]
+    for op in queue:
+        yield op
+        values = list(op.inputs)[1:] if op.type.startswith("Assign") else op.inputs
+        new = [
+            other for other in (*(t.op for t in values), *op.control_inputs) if other not in queue
+        ]
+        queue += new[: _MOST_INITIALIZER_OPS - len(queue)]

@@ -1,97 +1,84 @@
-"""Attaching every guard to a script that knows nothing of them."""
+"""Where the guards meet a script that knows nothing of them."""
 
 from __future__ import annotations
 
-import argparse
 import functools
 import inspect
 import weakref
-from types import ModuleType
-from typing import Any, Callable
+from typing import Any
 
-from ...findings import Policy, unchecked
-from .. import compat, script_flags
-from ..data.inputs import check_pipeline
-from ..job_state import current_ledger, log_finding
-from ..restore.init_checkpoint import Options, load_guarded
+from .. import compat
+from ..data.inputs import check_dataset
+from ..job_state import RunningJob, facts_of
+from ..restore.init_checkpoint import Wishes, load_guarded
+from ..script_flags import arguments_in
 from ..session.estimator import METHODS, guarded_method
-from .import_watch import ImportWatch
-
-Function = Callable[..., Any]
-Wrap = Callable[[Function], Function]
-
-_ESSENTIAL = (compat.SESSION_INIT, compat.CHECKPOINT_INIT)
+from ..session.guard import SessionGuard
+from .attach import Function, Patch
 
 
-class Launcher:
+def core_patches(job: RunningJob) -> list[Patch]:
+    sessions, datasets = _PlainSessions(), _EagerDatasets()
+    return [
+        Patch("argparse", "ArgumentParser.parse_known_args", functools.partial(_noting, job)),
+        Patch(*compat.SESSION_INIT, _with_hook, essential=True),
+        Patch(*compat.CHECKPOINT_INIT, _with_checks, essential=True),
+        Patch(*compat.SESSION_RUN, sessions.running, essential=True),
+        Patch(*compat.SESSION_CLOSE, sessions.closing),
+        Patch(*compat.RECORD_READER_INIT, datasets.noting_records),
+        Patch(*compat.DATASET_ITER, datasets.checking),
+        *(
+            Patch(
+                module, f"{cls}.{mode}", functools.partial(guarded_method, mode=mode, policy=None)
+            )
+            for module, cls in compat.ESTIMATOR_CLASSES
+            for mode in METHODS
+        ),
+    ]
+
+
+class _PlainSessions:
+    """On the class, since a wrapper on a session would keep its memory from being freed."""
+
+    def __init__(self) -> None:
+        self._guards: weakref.WeakKeyDictionary[Any, SessionGuard] = weakref.WeakKeyDictionary()
+
+    def running(self, run: Function) -> Function:
+        def guarded(session: Any, *args: Any, **kwargs: Any) -> Any:
+            guard = self._guards.get(session)
+            if guard is None:
+                if "run" in vars(session) or compat.session_plan():  # It has a guard of its own.
+                    return run(session, *args, **kwargs)
+                guard = SessionGuard(facts_of(session.graph), session.graph, None)
+                self._guards[session] = guard
+                weakref.finalize(session, guard.close)
+            return guard.run(functools.partial(run, session), *args, **kwargs)
+
+        return guarded
+
+    def closing(self, close: Function) -> Function:
+        def guarded(session: Any) -> None:
+            guard = self._guards.pop(session, None)
+            if guard:
+                guard.close()
+            close(session)
+
+        return guarded
+
+
+class _EagerDatasets:
     def __init__(self) -> None:
         self._reads_records = False
         self._iterated: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._attached: set[tuple[str, str]] = set()
-        self._gave_up = False
-        self._points: dict[tuple[str, str], Wrap] = {
-            compat.SESSION_INIT: _with_hook,
-            compat.CHECKPOINT_INIT: _with_checks,
-            compat.RECORD_READER_INIT: self._noting_records,
-            compat.DATASET_ITER: self._with_eager_checks,
-        }
-        for module, cls in compat.ESTIMATOR_CLASSES:
-            for mode in METHODS:
-                self._points[module, f"{cls}.{mode}"] = functools.partial(
-                    guarded_method, mode=mode, policy=None
-                )
 
-    def attach(self) -> None:
-        script_flags.launched = True
-        modules = {module for module, _ in self._points}
-
-        def is_wanted(name: str) -> bool:
-            package, _, rest = name.partition(".")
-            return name == "tensorflow" or (
-                package in compat.TOP_LEVEL_PACKAGES and rest in modules
-            )
-
-        ImportWatch(is_wanted, self._patch).install()
-        _replace(argparse, "ArgumentParser.parse_known_args", _noting_arguments)
-
-    def _patch(self, module: ModuleType) -> None:
-        if module.__name__ == "tensorflow":
-            for point in _ESSENTIAL:
-                if point not in self._attached:
-                    self._give_up(point)
-        for point, wrap in self._points.items():
-            if point[0] == module.__name__.partition(".")[2]:
-                try:
-                    _replace(module, point[1], functools.partial(self._unless_given_up, wrap))
-                    self._attached.add(point)
-                except (AttributeError, KeyError, TypeError, ValueError):
-                    self._give_up(point)
-
-    def _unless_given_up(self, wrap: Wrap, original: Function) -> Function:
-        guarded = wrap(original)
-
-        @functools.wraps(original)
-        def either(*args: Any, **kwargs: Any) -> Any:
-            return (original if self._gave_up else guarded)(*args, **kwargs)
-
-        return either
-
-    def _give_up(self, point: tuple[str, str]) -> None:
-        if not self._gave_up:
-            self._gave_up, script_flags.launched = True, False
-            why = f"this TensorFlow has no {'.'.join(point)} as we know it, so it runs unguarded"
-            log_finding(
-                unchecked("the script", why, help="use guard_dataset or GuardHook in the script")
-            )
-
-    def _noting_records(self, init: Function) -> Function:
+    def noting_records(self, init: Function) -> Function:
         def noting(*args: Any, **kwargs: Any) -> None:
             self._reads_records = True
             init(*args, **kwargs)
 
         return noting
 
-    def _with_eager_checks(self, iterate: Function) -> Function:
+    def checking(self, iterate: Function) -> Function:
         def checked(dataset: Any) -> Any:
             # Reading a dataset's graph copies its constants, so in-memory scripts are spared.
             if (
@@ -99,18 +86,11 @@ class Launcher:
                 and compat.tf.executing_eagerly()
                 and dataset not in self._iterated
             ):
-                ledger = current_ledger()
-                ledger.announce(check_pipeline(ledger, dataset, Policy(), expect_records=False))
+                check_dataset(dataset, None, expect_records=False)
                 self._iterated.add(dataset)
             return iterate(dataset)
 
         return checked
-
-
-def _replace(module: ModuleType, path: str, wrap: Wrap) -> None:
-    *owners, name = path.split(".")
-    owner = functools.reduce(getattr, owners, module)
-    setattr(owner, name, wrap(vars(owner)[name]))
 
 
 def _with_hook(init: Function) -> Function:
@@ -131,14 +111,17 @@ def _with_hook(init: Function) -> Function:
 
 def _with_checks(load: Function) -> Function:
     inspect.signature(load).bind("path", {})  # A TypeError here means that it has changed.
-    return lambda path, assignment_map: load_guarded(load, path, assignment_map, Options())
+
+    def checked(ckpt_dir_or_file: Any, assignment_map: Any) -> None:
+        load_guarded(ckpt_dir_or_file, assignment_map, Wishes(), load)
+
+    return checked
 
 
-def _noting_arguments(parse: Function) -> Function:
-    @functools.wraps(parse)
-    def noting(*args: Any, **kwargs: Any) -> Any:
-        namespace, rest = parse(*args, **kwargs)
-        script_flags.parsed_arguments.update(getattr(namespace, "__dict__", {}))
+def _noting(job: RunningJob, parse: Function) -> Function:
+    def noting(parser: Any, *args: Any, **kwargs: Any) -> Any:
+        namespace, rest = parse(parser, *args, **kwargs)
+        job.arguments.update(arguments_in(namespace, compat.long_options(parser)))
         return namespace, rest
 
     return noting

@@ -4,44 +4,52 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import types
-from typing import Any, Callable, Iterator, TypeVar
+from typing import Any, Callable, Iterator
 
+from ...families.flags import DO_EVAL, EVAL_BATCH, PREDICT_BATCH, TRAIN_BATCH
 from ...findings import Finding, Policy, Report, attempt, unchecked
 from ...findings.policy import guards_disabled
 from ...jobs import output_dir, tpu
 from ...records.expectation import EVALUATE, PREDICT, TRAIN
-from .. import compat, script_flags
+from .. import compat
 from ..explain import explain_errors
-from ..job_state import Ledger, log_finding
-
-Estimator = TypeVar("Estimator")
+from ..job_state import RunningJob, current_job
+from ..script_flags import flags_of
+from ..script_settings import check_settings
 
 METHODS = (TRAIN, EVALUATE, PREDICT)
+_BATCHES = {TRAIN: TRAIN_BATCH, EVALUATE: EVAL_BATCH, PREDICT: PREDICT_BATCH}
 
 
-def guard(estimator: Estimator, *, policy: Policy | None = None) -> Estimator:
-    """Guards the estimator's train, evaluate and predict, and so train_and_evaluate. Returns it."""
-    if not all(hasattr(type(estimator), name) for name in (*METHODS, "model_dir")):
-        raise TypeError(f"guard takes an Estimator, not {type(estimator).__name__}")
+def is_estimator(target: object) -> bool:
+    return all(hasattr(type(target), name) for name in (*METHODS, "model_dir"))
+
+
+def guard_estimator(estimator: Any, policy: Policy | None) -> None:
+    """Its train, evaluate and predict, and so train_and_evaluate."""
     for mode in METHODS:
         method = guarded_method(getattr(type(estimator), mode), mode, policy)
         setattr(estimator, mode, types.MethodType(method, estimator))
-    return estimator
 
 
 def guarded_method(
     method: Callable[..., Any], mode: str, policy: Policy | None
 ) -> Callable[..., Any]:
     def run(estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = _prepare(method, mode, policy, (estimator, *args), kwargs)
         with explain_errors(policy=policy):
+            args, kwargs = _prepare(method, mode, policy, (estimator, *args), kwargs)
             return method(*args, **kwargs)
 
     def generate(estimator: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
-        args, kwargs = _prepare(method, mode, policy, (estimator, *args), kwargs)
+        # Between two results the script's own code runs, which is no part of this call.
         with explain_errors(policy=policy):
-            yield from method(*args, **kwargs)
+            args, kwargs = _prepare(method, mode, policy, (estimator, *args), kwargs)
+            results = iter(method(*args, **kwargs))
+            first = list(itertools.islice(results, 1))
+        yield from first
+        yield from results
 
     return functools.wraps(method)(generate if mode == PREDICT else run)
 
@@ -58,10 +66,11 @@ def _prepare(
 
     if guards_disabled():
         return args, kwargs
+    job = current_job()
     try:
         call = _bound(method, mode, args, kwargs)
     except TypeError:
-        log_finding(unchecked(f"this call of {mode}", "it takes no hooks as Estimator's does"))
+        job.log(unchecked(f"this call of {mode}", "it takes no hooks as Estimator's does"))
         return args, kwargs
     hooks = list(call.arguments.get("hooks") or ())
     given = next((hook for hook in hooks if isinstance(hook, GuardHook)), None)
@@ -69,9 +78,8 @@ def _prepare(
     if given is None or given.guard_policy is not policy:
         call.arguments["hooks"] = [GuardHook(policy=policy), *(h for h in hooks if h is not given)]
     max_steps = call.arguments.get("max_steps")
-    Ledger().announce(
-        Report.of(attempt("the estimator", lambda: _before_graph(args[0], mode, max_steps)), policy)
-    )
+    findings = attempt("the estimator", lambda: _before_graph(job, args[0], mode, max_steps))
+    job.announce(Report.of(findings, policy))
     return call.args, call.kwargs
 
 
@@ -90,12 +98,17 @@ def _bound(
     raise TypeError("no hooks")
 
 
-def _before_graph(estimator: Any, mode: str, max_steps: int | None) -> Iterator[Finding]:
-    yield from script_flags.check_settings()
-    setup = compat.tpu_setup(estimator, mode)
+def _before_graph(
+    job: RunningJob, estimator: Any, mode: str, max_steps: int | None
+) -> Iterator[Finding]:
+    yield from check_settings(job)
+    flags, setup = flags_of(job), compat.tpu_setup(estimator, mode)
     if setup and setup.cores and setup.batch_size:
-        yield from tpu.check_batches({setup.batch_name: setup.batch_size}, setup.cores)
+        yield from tpu.check_batches({_BATCHES[mode]: setup.batch_size}, setup.cores, flags)
+    evaluates = mode == EVALUATE or (flags.values or {}).get(flags.usual(DO_EVAL) or "")
+    if setup and setup.cores and setup.evaluates_on_one_host and evaluates and mode != PREDICT:
+        yield from tpu.check_evaluation(setup.cores, flags, after_training=mode == TRAIN)
     if mode == TRAIN and estimator.config.is_chief:
-        yield from output_dir.check_writable(estimator.model_dir, 0)
+        yield from output_dir.check_writable(estimator.model_dir, 0, flags)
         if max_steps:
-            yield from output_dir.check_steps_left(estimator.model_dir, max_steps)
+            yield from output_dir.check_steps_left(estimator.model_dir, max_steps, flags)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...findings import Policy
+from ...findings import Policy, Report, unchecked
 from ...findings.policy import guards_disabled
 from .. import compat
 from ..compat import tf
-from ..job_state import current_ledger, shielded
-from .preflight import Preflight
+from ..job_state import current_facts
+from .guard import SessionGuard
 from .watch import SessionWatch
 
 
@@ -29,37 +29,38 @@ class GuardHook(tf.train.SessionRunHook):
         self._begun = None
         if guards_disabled():
             return
-        with shielded("the session"):
+        facts = current_facts()
+        with facts.job.shield("the session"):
             plan = compat.session_plan()
-            if plan and next((h for h in plan.hooks if isinstance(h, GuardHook)), self) is not self:
+            if plan is None:
+                why = "the hook is not in a monitored session"
+                facts.job.announce(Report.of([unchecked("the checkpoint to restore", why)]))
+            elif (
+                next((hook for hook in plan.hooks if isinstance(hook, GuardHook)), self) is not self
+            ):
                 return
-            ledger = current_ledger()
-            preflight = Preflight(ledger, self.guard_policy, plan)
-            report = preflight.report()
-            ledger.announce(report)
-            if preflight.origin:
-                ledger.tell(preflight.origin)
-            self._begun = SessionWatch(preflight, report)
+            facts.watched = True
+            guard = SessionGuard(facts, tf.get_default_graph(), self.guard_policy, plan)
+            self._begun = SessionWatch(guard)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         # After a preemption there is a new session on the same graph, and no `begin`.
         same_graph = (w for earlier, w in self._watches.items() if earlier.graph is session.graph)
         watch, self._begun = self._begun or next(same_graph, None), None
-        self._watches = {s: w for s, w in self._watches.items() if w.is_attached and w is not watch}
+        self._watches = {s: w for s, w in self._watches.items() if w.guard.vigil and w is not watch}
         if watch:
             self._watches[session] = watch
-            with shielded("the run"):
+            with watch.guard.facts.job.shield("the run"):
                 watch.attach(session)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         watch = self._watches.get(run_context.session)
         if watch:
             watch.steps += 1
-            if watch.alarm:
-                watch.raise_alarm()
+            watch.raise_alarm()
 
     def end(self, session: Any) -> None:
         watch = self._watches.pop(session, None)
         if watch:
-            with shielded("the end of the run"):
+            with watch.guard.facts.job.shield("the end of the run"):
                 watch.finish(session)

@@ -1,123 +1,97 @@
-"""Watching one session from its creation to its end. It adds no op and fetches nothing."""
+"""What only a monitored session has: a folder, savers, a last step and a summary writer."""
 
 from __future__ import annotations
 
 import functools
+import os
 import sys
-import threading
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
-from ...findings import NOTE, Finding, Report, unchecked
+from ...families.flags import INIT, INPUT, OUTPUT
+from ...findings import Finding, GuardError, Report, attempt
 from ...findings.text import clip, plural
+from ...jobs import tpu
+from ...jobs.output_dir import check_writable
 from ...records.expectation import EVALUATE, TRAIN
 from .. import background, compat
 from ..compat import tf
 from ..errors import guard_error
-from ..explain import explain
-from ..job_state import shielded
-from .preflight import Preflight
+from ..graph.variables import graph_variables
+from ..script_flags import flags_of
+from .guard import SessionGuard
 from .tensorboard import write_report
-
-_TPU_PATIENCE = 3  # One run there is a whole loop, and the first also compiles.
 
 
 class SessionWatch:
-    def __init__(self, preflight: Preflight, report: Report) -> None:
-        self.steps = 0
-        self.alarm: Report | None = None  # Errors from another thread, for this one to raise.
-        self._preflight, self._ledger, self._policy = preflight, preflight.ledger, preflight.policy
-        self._hooks = list(preflight.plan.hooks) if preflight.plan else []
-        self._report = report
-        self._inputs = list(self._ledger.inputs.values())
-        self._first_step = 0
-        self._undo: list[Callable[[], Any]] = []
-        patience = self._policy.stall_seconds * (_TPU_PATIENCE if preflight.on_tpu else 1)
-        self._clock = background.StallClock(self._inputs, patience)
+    """From the hook's `begin`, when it raises what it finds, to the session's end."""
 
-    @property
-    def is_attached(self) -> bool:
-        return bool(self._undo)
+    def __init__(self, guard: SessionGuard) -> None:
+        self.steps, self.guard = 0, guard
+        self._facts, self._policy, self._around = guard.facts, guard.policy, guard.around
+        self._variables = graph_variables()
+        self._first_step = 0
+        self._report = guard.before_session()
+        places = attempt("the output folder", self._output) + attempt("the paths", self._tpu_paths)
+        self._report += Report.of(places, self._policy)
+        self._facts.job.announce(self._report)
+        if guard.weights.origin and guard.weights.is_settled:
+            self._facts.job.tell(guard.weights.origin)
+        guard.on_error = self._raise_explained
 
     def attach(self, session: Any) -> None:
         """Also called for the new session after a preemption."""
-        self.detach()
-        stop = threading.Event()
-        self._undo.append(stop.set)
-        self._wrap_session(session)
-        for hook in self._hooks:
+        self.guard.close()
+        self.guard.attach(session)
+        vigil = self.guard.keep_vigil()
+        undo = self.guard.undo
+        for hook in self._around.hooks:
             if isinstance(hook, tf.train.NanTensorHook):
-                self._wrap_nan_hook(hook)
+                undo.append(self._wrap_nan_hook(hook))
         self._first_step = self._global_step(session) - self.steps
-        self._clock.watch(self._policy, stop, self._deliver)
-        if any(check.unread() for check in self._inputs):
-            background.scan_the_rest(self._inputs, self._policy, stop, self._deliver_scan)
-        weights = {variable.name for variable in self._preflight.variables if variable.trainable}
-        for prefix, listeners in compat.saver_hooks(self._hooks):
+        weights = {variable.name for variable in self._variables if variable.trainable}
+        for prefix, listeners in compat.saver_hooks(self._around.hooks):
             verifier = background.SaveVerifier(
-                prefix, weights, self._policy, self._deliver, self.raise_alarm
+                prefix, weights, self._policy, vigil.deliver, self.raise_alarm
             )
             listeners.append(verifier)
-            self._undo += [verifier.close, functools.partial(listeners.remove, verifier)]
-            if self._preflight.call:  # Estimator's saver is ahead of this hook, and has just saved.
+            undo += [verifier.close, functools.partial(listeners.remove, verifier)]
+            if self._around.call:  # Estimator's saver is ahead of this hook, and has just saved.
                 verifier.after_save(session, self._first_step + self.steps)
         self._write_summary(self._report)
 
-    def detach(self) -> None:
-        while self._undo:
-            self._undo.pop()()
-
     def raise_alarm(self) -> None:
-        alarm, self.alarm = self.alarm, None
-        if alarm:
-            self._write_summary(alarm)
-            raise guard_error(alarm)
+        vigil = self.guard.vigil
+        if vigil and vigil.alarm:
+            self._write_summary(vigil.alarm)
+            vigil.raise_alarm()
 
     def finish(self, session: Any) -> None:
         """The session is ending without an error, or with an OutOfRangeError that it swallows."""
         swallowed = sys.exc_info()[1]
         self.raise_alarm()
         if isinstance(swallowed, tf.errors.OutOfRangeError):
-            explained = explain(swallowed, [self._ledger], self._policy)
-            if explained:
-                raise explained from swallowed
+            self.guard.raise_explained(swallowed)
             self._judge_end_of_input(swallowed, self._global_step(session))
-        unread = sum(len(check.unread()) for check in self._inputs)
-        if unread and self._preflight.mode == TRAIN:
-            finding = unchecked(f"part of {plural(unread, 'input file')}", "the job ended first")
-            self._ledger.announce(Report.of([finding], self._policy))
+        if self.guard.vigil and self._around.mode == TRAIN:
+            self.guard.vigil.say_what_is_unread()
 
-    def _wrap_session(self, session: Any) -> None:
-        """Hooks get no word of errors, but every step and every TPU infeed goes through `run`."""
-        run, close, clock = session.run, session.close, self._clock
-        owner = threading.get_ident()
+    def _output(self) -> Iterator[Finding]:
+        sizes = (v.size * tf.as_dtype(v.dtype).size for v in self._variables if v.dtype != "string")
+        for prefix, _ in compat.saver_hooks(self._around.hooks)[:1]:
+            folder = os.path.dirname(prefix) or "."
+            yield from check_writable(folder, sum(sizes), flags_of(self._facts.job))
 
-        def watched_run(
-            fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
-        ) -> Any:
-            is_step = threading.get_ident() == owner
-            if is_step:
-                clock.running = object()
-            try:
-                return run(fetches, feed_dict, options, run_metadata)
-            except Exception as error:
-                clock.running = None  # Explaining may take a while, and is no stall.
-                self._raise_explained(error, feeding=not is_step)
-                raise
-            finally:
-                if is_step:
-                    clock.running = None
+    def _tpu_paths(self) -> Iterator[Finding]:
+        around, facts = self._around, self._facts
+        if around.on_tpu and around.plan and tpu.is_remote(around.plan.master):
+            paths = {
+                INPUT: [path for check in facts.inputs.values() for path in check.paths],
+                INIT: [] if facts.restored else [source.prefix for source in facts.sources],
+                OUTPUT: [(around.output_dir if around.mode == TRAIN else facts.restored) or ""],
+            }
+            yield from tpu.check_paths(paths, flags_of(facts.job))
 
-        def closing() -> None:
-            self.detach()
-            close()
-
-        session.run, session.close = watched_run, closing
-        self._undo += [
-            lambda: vars(session).pop("run", None),
-            lambda: vars(session).pop("close", None),
-        ]
-
-    def _wrap_nan_hook(self, hook: Any) -> None:
+    def _wrap_nan_hook(self, hook: Any) -> Callable[[], object]:
         """Listening to the hook that has the loss already costs less than fetching it again."""
         after_run = hook.after_run
 
@@ -129,23 +103,24 @@ class SessionWatch:
                 raise
 
         hook.after_run = watched_after_run
-        self._undo.append(lambda: vars(hook).pop("after_run", None))
+        return lambda: vars(hook).pop("after_run", None)
 
     def _raise_explained(self, error: Exception, feeding: bool = False) -> None:
-        explained = explain(error, [self._ledger], self._policy)
-        if explained:
+        try:
+            self.guard.raise_explained(error)
+        except GuardError as explained:
             self._write_summary(explained.report)
-            raise explained from error
-        if feeding and self._preflight.on_tpu and isinstance(error, tf.errors.OutOfRangeError):
+            raise
+        if feeding and self._around.on_tpu and isinstance(error, tf.errors.OutOfRangeError):
             self._stop_early("the TPU's input ended while it was waiting for more batches", error)
 
     def _judge_end_of_input(self, error: Exception, step: int) -> None:
-        mode, call = self._preflight.mode, self._preflight.call
-        last = compat.last_step(self._hooks)
+        mode, call = self._around.mode, self._around.call
+        last = compat.last_step(self._around.hooks)
         if call and mode == TRAIN:
             steps, last = call.arguments["steps"], call.arguments["max_steps"] or last
             last = self._first_step + steps if steps else last
-        if self.steps == 0 and (mode is not None or self._inputs):
+        if self.steps == 0 and (mode is not None or self._facts.inputs):
             self._stop_early("the input ended before its first batch", error, 1, 0)
         elif mode == TRAIN and last is not None and step < last:
             self._stop_early(
@@ -160,10 +135,12 @@ class SessionWatch:
     ) -> None:
         causes = [
             finding
-            for check in self._inputs
+            for check in self._facts.inputs.values()
             for finding in check.look_again(self._policy.scan_seconds)
         ]
-        known = [file for check in self._inputs for file in check.file_set.files.values()]
+        known = [
+            file for check in self._facts.inputs.values() for file in check.file_set.files.values()
+        ]
         records = plural(sum(file.known.records for file in known), "record")
         said = str(getattr(error, "message", error)).strip().partition("\n")[0]
         finding = Finding(
@@ -186,30 +163,20 @@ class SessionWatch:
         if not report.ok:
             self._write_summary(report)
             raise guard_error(report) from error
-        self._ledger.announce(report)
-
-    def _deliver(self, report: Report) -> None:
-        if report.ok:
-            self._ledger.announce(report)
-        else:
-            self.alarm = self.alarm or report
-
-    def _deliver_scan(self, report: Report) -> None:
-        news = tuple(finding for finding in report.findings if finding.severity != NOTE)
-        self._deliver(Report(news, report.coverage))
-        if report.ok and report.coverage.files and report.coverage.complete:
-            self._ledger.tell(str(report.coverage))
+        self._facts.job.announce(report)
 
     def _global_step(self, session: Any) -> int:
         step = tf.train.get_global_step(session.graph)
         return self.steps if step is None else int(session.run(step))
 
     def _write_summary(self, report: Report) -> None:
-        folder, call = self._preflight.output_dir, self._preflight.call
+        folder, call = self._around.output_dir, self._around.call
         if call and call.mode == EVALUATE:
             folder = call.estimator.eval_dir(call.arguments["name"])
-        elif not compat.saver_hooks(self._hooks):
+        elif not compat.saver_hooks(self._around.hooks):
             return  # The job itself writes nothing to that folder.
         if folder:
-            with shielded("the TensorBoard summary"):
-                write_report(folder, report, self._preflight.origin, self._first_step + self.steps)
+            with self._facts.job.shield("the TensorBoard summary"):
+                write_report(
+                    folder, report, self.guard.weights.origin, self._first_step + self.steps
+                )

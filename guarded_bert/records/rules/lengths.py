@@ -26,7 +26,7 @@ def check_lengths(
             dims = want.slot.dims if _size_names(want) else want.name
             groups.setdefault(dims, []).append(want)
     causes: set[object] = set()
-    for group in (part for group in groups.values() for part in _apart(group, summaries, reader)):
+    for group in (part for each in groups.values() for part in _apart(each, summaries, reader)):
         wrong = sightings(summaries, group, _has_wrong_length)
         if not wrong:
             continue

@@ -1,0 +1,29 @@
+"""`guard`, which takes whatever runs the job."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from ..findings import Policy
+from ..findings.policy import guards_disabled
+from .compat import tf
+from .job_state import facts_of
+from .session.estimator import guard_estimator, is_estimator
+from .session.guard import SessionGuard
+
+Target = TypeVar("Target")
+
+
+def guard(estimator: Target, *, policy: Policy | None = None) -> Target:
+    """Attaches every guard to an Estimator or a Session, and returns it."""
+    target: Any = estimator
+    if is_estimator(target):
+        guard_estimator(target, policy)
+    elif isinstance(target, (tf.Session, tf.InteractiveSession)):
+        if not guards_disabled():
+            facts = facts_of(target.graph)
+            facts.watched = True
+            SessionGuard(facts, target.graph, policy).attach(target)
+    else:
+        raise TypeError(f"guard takes an Estimator or a Session, not {type(target).__name__}")
+    return estimator

@@ -1,0 +1,103 @@
+"""What one `session.run` is going to do, read from the ops behind its fetches."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
+
+from .. import compat
+from ..compat import tf
+from ..graph.pipeline import ITERATOR_INITS
+from ..graph.variables import start_given_by, static_text
+
+_ASSIGNS = ("Assign", "AssignVariableOp")
+_NO_READS = (*_ASSIGNS, "IsVariableInitialized", "VarIsInitializedOp")
+_COMPUTES = re.compile("MatMul|Einsum|Gather|Conv|PartitionedCall|Apply")
+_UPDATES = re.compile("Apply|^Assign|Scatter")
+_PULLS = re.compile("IteratorGetNext|QueueDequeue|InfeedDequeue")
+
+
+class Write(NamedTuple):
+    """A variable is set: from a checkpoint's tensor, or else to a kind of value."""
+
+    variable: Any
+    start: str
+    tensor: str | None = None
+    prefix: Any = None  # The graph's tensor that holds the checkpoint's path.
+
+
+class Effects(NamedTuple):
+    ops: Collection[str]
+    reads: Collection[str]  # The trainable variables that it computes with.
+    writes: Sequence[Write]  # Unless it is a step.
+    starts: Sequence[str]  # The ops that set an iterator to a pipeline.
+    is_step: bool  # Whether it takes a batch, or runs the model on what it is fed.
+    trains: bool
+
+
+def leaves(fetches: Any) -> Iterator[Any]:
+    if isinstance(fetches, Mapping):
+        fetches = list(fetches.values())
+    if isinstance(fetches, (list, tuple)):
+        for part in fetches:
+            yield from leaves(part)
+    elif fetches is not None:
+        yield fetches
+
+
+def named(feeds: Mapping[Any, Any] | None) -> dict[str, Any]:
+    """What is fed, by the name of its node."""
+    names = ((getattr(key, "name", key), value) for key, value in (feeds or {}).items())
+    return {name.partition(":")[0]: value for name, value in names if isinstance(name, str)}
+
+
+def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
+    ops = _behind(graph, fetches, fed)
+    keys = tf.GraphKeys
+    variables = {v.op.name: v for v in graph.get_collection(keys.GLOBAL_VARIABLES)}
+    trainable = {v.op.name for v in graph.get_collection(keys.TRAINABLE_VARIABLES)}
+    consumed = {t.op.name for op in ops.values() if op.type not in _NO_READS for t in op.inputs}
+    reads = {
+        compat.saved_as(variables[name])[0] for name in consumed & trainable & variables.keys()
+    }
+    types = " ".join({op.type for op in ops.values()})
+    runs_model = reads and _COMPUTES.search(types) and (fed or "Apply" in types)
+    is_step = bool(runs_model or _PULLS.search(types))
+    writes = [
+        _write(variables[op.inputs[0].op.name], op)
+        for op in ([] if is_step else ops.values())
+        if op.type in _ASSIGNS and op.inputs[0].op.name in variables
+    ]
+    starts = [op.name for op in ops.values() if op.type in ITERATOR_INITS]
+    trains = is_step and any(
+        op.inputs[0].op.name in trainable for op in ops.values() if _UPDATES.search(op.type)
+    )
+    return Effects(ops.keys(), reads, writes, starts, is_step, trains)
+
+
+def _behind(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:
+    queue = []
+    for fetch in leaves(fetches):
+        for part in leaves([getattr(fetch, "values", fetch)]):  # A sparse tensor, or slices.
+            try:
+                element = graph.as_graph_element(part)
+            except (KeyError, TypeError, ValueError):  # The session has its own words for this.
+                continue
+            queue.append(getattr(element, "op", element))
+    ops: dict[str, Any] = {}
+    while queue:
+        op = queue.pop()
+        if op.name not in ops and op.name not in fed:
+            ops[op.name] = op
+            queue += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    return ops
+
+
+def _write(variable: Any, assignment: Any) -> Write:
+    value = assignment.inputs[1]
+    while value.op.type in ("Identity", "Reshape", "Cast"):
+        value = value.op.inputs[0]
+    names = static_text(value.op.inputs[1]) if value.op.type == "RestoreV2" else None
+    if names:
+        return Write(variable, "data", names[value.value_index], value.op.inputs[0])
+    return Write(variable, start_given_by(assignment))

@@ -1,0 +1,188 @@
+"""The weights of one session: what is set to load, what then does, and the verdict on it."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Iterator, Mapping, Sequence
+
+from ...families.flags import INIT, OUTPUT
+from ...findings import Finding, unchecked
+from ...findings.text import plural
+from ...jobs import resuming
+from ...jobs.first_weights import FirstWeights, judge
+from ...records.expectation import EVALUATE
+from ...weights import verdict
+from ...weights.damage import DataCheck
+from ...weights.fit import Pair, check_fit
+from ...weights.latest import latest_checkpoint
+from ...weights.locate import open_checkpoint
+from ...weights.sources import Source, summary_line
+from .. import compat
+from ..graph.variables import describe, graph_variables, loading, sources_of, static_text
+from ..job_state import Facts
+from ..script_flags import flags_of
+from .effects import Effects, Write
+from .surroundings import Surroundings
+
+
+class SessionWeights:
+    """Its methods run with the session's graph as the default."""
+
+    def __init__(self, facts: Facts, around: Surroundings) -> None:
+        self._facts, self._around = facts, around
+        self._starts: dict[str, str] = {}  # Of the variables that a run has set.
+        self._wiped: dict[str, Source] = {}  # By variable, what an initializer has overwritten.
+        self._sources: Sequence[Source] | None = None
+        self.origin: str | None = None
+        self.is_settled = False
+
+    def before_session(self) -> Iterator[Finding]:
+        plan, call = self._around.plan, self._around.call
+        if plan and not plan.is_chief:  # It waits for the chief's weights.
+            self.is_settled = True
+            return
+        restore = os.fsdecode(plan.checkpoint_path) if plan and plan.checkpoint_path else None
+        saved = compat.restored_variables(plan.scaffold) if plan else {}
+        incomplete = self._around.may_load_more
+        first = self._first()._replace(
+            restore=restore,
+            resumes=bool(plan and plan.checkpoint_dir),
+            deliberate=bool(restore and call and _chose(call, restore)),
+            saved=[describe(variable, name) for name, variable in (saved or {}).items()],
+            incomplete=incomplete,
+        )
+        yield from self._judged(first)
+        self.is_settled = bool(self._facts.restored) or not incomplete
+        if self._facts.restored and saved is None:
+            why = "the session has a Saver of its own kind"
+            yield unchecked("the checkpoint's fit", why, self._facts.restored)
+
+    def note(self, effects: Effects, fed: Mapping[str, Any]) -> None:
+        """After a run that set variables."""
+        if self.is_settled or not effects.writes:
+            return
+        sources, restores = self._known_sources(), _restores(effects, fed)
+        for write in effects.writes:
+            self._starts[_name(write)] = write.start
+        others = {_name(write): write.start for write in effects.writes if not write.tensor}
+        for name, start in others.items():
+            wiped = next((s for s in sources if name in s.loads and start != "data"), None)
+            self._wiped.update({name: wiped} if wiped else {})
+        sources = [
+            source._replace(loads=kept)
+            for source in sources
+            for kept in [{n: tensor for n, tensor in source.loads.items() if n not in others}]
+            if kept or not source.loads
+        ]
+        for prefix, writes in restores.items():
+            loads = {_name(write): write.tensor or "" for write in writes}
+            sources = loading(sources, prefix, loads)
+        self._sources = self._facts.sources = sources
+
+    def before_step(self, effects: Effects | None) -> Iterator[Finding]:
+        """With no effects, the whole model is about to run."""
+        if self.is_settled or (effects and not effects.reads):
+            return
+        first = self._first()._replace(resumes=False, saved=())
+        variables = [
+            variable._replace(
+                start=self._starts.get(variable.name, variable.start),
+                trainable=variable.trainable and (not effects or variable.name in effects.reads),
+            )
+            for variable in first.variables
+        ]
+        wiped = [v for v in variables if v.name in self._wiped and v.shape and v.start != "data"]
+        # A script may measure its model before it loads anything.
+        self.is_settled = bool(
+            first.sources or wiped or self._around.plan or (effects and effects.trains)
+        )
+        if wiped and not any(v.shape and v.start == "data" for v in variables):
+            yield _overwritten(len(wiped), self._wiped[wiped[0].name], wiped[0].name)
+        elif self.is_settled:
+            yield from self._judged(first._replace(variables=variables))
+            if any(source.loads for source in first.sources):
+                self._facts.job.tell(summary_line(variables, first.sources))
+
+    def why_it_failed(self, effects: Effects, fed: Mapping[str, Any]) -> Iterator[Finding]:
+        """After a run that could not restore its variables."""
+        flags, variables = flags_of(self._facts.job), graph_variables()
+        for prefix, writes in _restores(effects, fed).items():
+            checkpoint, problems = open_checkpoint(prefix, flags)
+            yield from problems
+            if checkpoint is None:
+                continue
+            tensors, folder = checkpoint.tensors, os.path.dirname(prefix)
+            wanted = {w.tensor or "": describe(w.variable, trainable=True) for w in writes}
+            resumes = flags.holding(OUTPUT, folder) and not flags.holding(INIT, prefix)
+            if resumes and flags.usual(INIT) != flags.holding(OUTPUT, folder):
+                saved = [variable._replace(name=name) for name, variable in wanted.items()]
+                found = list(
+                    filter(None, [resuming.mismatch(checkpoint, saved, variables, folder, flags)])
+                )
+            else:
+                pairs = [Pair(v, tensors[name]) for name, v in wanted.items() if name in tensors]
+                source = Source(prefix, checkpoint, {v.name: tensor.name for v, tensor in pairs})
+                absent = [variable for name, variable in wanted.items() if name not in tensors]
+                found = check_fit(source, pairs, variables, flags)
+                if absent and not found:
+                    found = [verdict.unmatched(absent, variables, source)]
+            yield from found or DataCheck(checkpoint, wanted, ()).findings()
+
+    def _known_sources(self) -> Sequence[Source]:
+        return sources_of(self._facts) if self._sources is None else self._sources
+
+    def _first(self) -> FirstWeights:
+        around, job = self._around, self._facts.job
+        return FirstWeights(
+            graph_variables(),
+            self._known_sources(),
+            self._facts.allow_missing,
+            around.mode,
+            around.output_dir,
+            flags=flags_of(job),
+            options=job.options,
+        )
+
+    def _judged(self, first: FirstWeights) -> Sequence[Finding]:
+        judged = judge(first)
+        self._facts.restored, self.origin = judged.restored, judged.origin
+        self._facts.job.coverage[judged.origin] = judged.coverage
+        return judged.findings
+
+
+def _chose(call: compat.EstimatorCall, checkpoint: str) -> bool:
+    """Whether the script named the checkpoint, or a training run is looking at its own."""
+    if call.mode == EVALUATE:
+        return call.in_training or not call.found_the_latest
+    return call.in_training or checkpoint != latest_checkpoint(call.estimator.model_dir).prefix
+
+
+def _name(write: Write) -> str:
+    return compat.saved_as(write.variable)[0]
+
+
+def _restores(effects: Effects, fed: Mapping[str, Any]) -> dict[str, list[Write]]:
+    """By the path of their checkpoint."""
+    restores: dict[str, list[Write]] = {}
+    for write in (write for write in effects.writes if write.tensor):
+        given = fed.get(write.prefix.op.name)
+        paths = (
+            [os.fsdecode(given)] if isinstance(given, (str, bytes)) else static_text(write.prefix)
+        )
+        if paths:
+            restores.setdefault(paths[0], []).append(write)
+    return restores
+
+
+def _overwritten(count: int, source: Source, first: str) -> Finding:
+    return Finding(
+        "weights-not-loaded",
+        f"the initializer overwrites all {plural(count, 'variable')} that the checkpoint supplies",
+        path=source.prefix,
+        name=first,
+        expected=count,
+        found=0,
+        count=count,
+        help="run the initializer before Saver.restore; with init_from_checkpoint, make the "
+        "initializer's op after that call",
+    )
