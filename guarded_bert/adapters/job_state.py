@@ -108,6 +108,7 @@ def running(job: RunningJob | None = None) -> Iterator[RunningJob]:
         yield job
     finally:
         _open.remove(job)
+        job.launched = job.launched and job in _open
 
 
 def current_facts() -> Facts:

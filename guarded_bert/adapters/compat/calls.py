@@ -14,7 +14,7 @@ from .lazy import is_tensorflow_1, tf
 
 _ESTIMATOR_METHODS = {
     "train": "train",
-    "evaluate": "evaluate",
+    "_actual_eval": "evaluate",
     "predict": "predict",
     "_export_all_saved_models": "export",
 }

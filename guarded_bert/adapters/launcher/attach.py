@@ -24,7 +24,7 @@ def attach(job: RunningJob, patches: Sequence[Patch]) -> None:
     """The patches act while `job.launched`. Half a guard could mislead, so one misfit ends that."""
     import wrapt
 
-    applied: set[Patch] = set()
+    applied: dict[Patch, list[ModuleType]] = {}
 
     def give_up(patch: Patch) -> None:
         if job.launched:
@@ -35,8 +35,9 @@ def attach(job: RunningJob, patches: Sequence[Patch]) -> None:
 
     def apply(patch: Patch, module: ModuleType) -> None:
         try:
-            _replace(job, module, patch)
-            applied.add(patch)
+            if module not in applied.get(patch, ()):  # TensorFlow 1.15 has two names for each.
+                _replace(job, module, patch)
+                applied.setdefault(patch, []).append(module)
         except (AttributeError, KeyError, TypeError, ValueError):
             give_up(patch)
 
