@@ -62,11 +62,15 @@ def shape_of(edge: Edge) -> tuple[int, ...] | None:
     node = edge.node
     if node is None:
         bound = edge.scope.argument(edge.name)
-        return shape_of(bound) if isinstance(bound, Edge) else None
-    shapes = node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ()
-    if edge.slot >= len(shapes) or shapes[edge.slot].unknown_rank:
-        return None
-    return tuple(dim.size for dim in shapes[edge.slot].dim)
+        if isinstance(bound, Edge):
+            return shape_of(bound)
+        shape = bound and bound.shape
+    else:
+        shapes = node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ()
+        # A parse op has three outputs for each sparse feature ahead of its dense ones.
+        sparse = len(node.attr["sparse_types"].list.type) if ":dense_values:" in edge.name else 0
+        shape = next(iter(shapes[3 * sparse + edge.slot :]), None)
+    return None if shape is None or shape.unknown_rank else tuple(dim.size for dim in shape.dim)
 
 
 def _keeps(before: Edge, after: Edge, first_axis: int) -> bool:

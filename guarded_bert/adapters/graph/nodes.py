@@ -34,6 +34,7 @@ class Element(NamedTuple):
     component: int
     values: Sequence[Any] | None  # All that it takes over the dataset, if they are constants.
     columns: Collection[Column] = ()  # Those whose values it holds.
+    shape: Any = None  # As a protocol buffer.
 
 
 class Edge(NamedTuple):

@@ -152,16 +152,17 @@ def _batched(flow: Pipeline, least: int | None) -> Pipeline:
     return flow._replace(streams=streams)
 
 
-def _width(edge: Edge) -> int:
-    """How many components the dataset's elements have."""
+def _shapes(edge: Edge) -> Sequence[Any]:
+    """One for each component of the dataset's elements."""
     found = origin(edge)
     if found is None or isinstance(found, Element) or "output_shapes" not in found[1].attr:
-        return 1
-    return len(found[1].attr["output_shapes"].list.shape) or 1
+        return [None]
+    return found[1].attr["output_shapes"].list.shape or [None]
 
 
 def _padded(components: Sequence[Any], edge: Edge, filler: Any) -> list[Any]:
-    return [*components, *[filler] * _width(edge)][: _width(edge)]
+    width = len(_shapes(edge))
+    return [*components, *[filler] * width][:width]
 
 
 def _merged(step: str, inputs: Sequence[Edge]) -> Pipeline:
@@ -183,7 +184,8 @@ def _merged(step: str, inputs: Sequence[Edge]) -> Pipeline:
 
 def _applied(step: str, flow: Pipeline, scope: Scope, node: Any) -> Pipeline:
     source, *rest = scope.inputs(node)
-    parts = zip(_padded(flow.constants, source, None), _padded(flow.columns, source, ()))
+    constants, columns = _padded(flow.constants, source, None), _padded(flow.columns, source, ())
+    parts = zip(constants, columns, _shapes(source))
     elements = [Element(index, *part) for index, part in enumerate(parts)]
     captured = rest[: len(node.attr["Targuments"].list.type)]
     function = scope.call(node.attr["f"].func.name, [*elements, *captured])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
 
@@ -78,11 +79,9 @@ def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
 def _behind(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:
     queue = []
     for fetch in leaves(fetches):
-        for part in leaves([getattr(fetch, "values", fetch)]):  # A sparse tensor, or slices.
-            try:
-                element = graph.as_graph_element(part)
-            except (KeyError, TypeError, ValueError):  # The session has its own words for this.
-                continue
+        is_composite = isinstance(fetch, (tf.SparseTensor, tf.IndexedSlices))
+        with contextlib.suppress(KeyError, TypeError, ValueError):  # The session will object.
+            element = graph.as_graph_element(fetch.values if is_composite else fetch)
             queue.append(getattr(element, "op", element))
     ops: dict[str, Any] = {}
     while queue:
