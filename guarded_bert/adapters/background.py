@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 import queue
 import sys
@@ -12,14 +13,15 @@ import time
 from typing import Any, Callable, Collection, Sequence
 
 from ..findings import Finding, Policy, Report, attempt
+from ..findings.log import say
+from ..findings.net import net
 from ..findings.text import plural
 from ..records.input_check import InputCheck
 from ..storage import accelerator, files
-from ..weights.damage import checkpoint_errors
+from ..weights.damage import checkpoint_faults
 
 Deliver = Callable[[Report], None]
 
-_SECONDS_BETWEEN_VERDICTS = 60.0
 _SECONDS_BEFORE_SECOND_LOOK = 0.5
 
 
@@ -49,20 +51,22 @@ def scan_the_rest(
             last_pause = time.monotonic()
         return stop.is_set()
 
-    def scan() -> list[Finding]:
+    def scan() -> None:
         for check in inputs:
-            unread, judged_at = check.unread(), time.monotonic()
-            for path in unread:
-                check.file_set.read([path], halted, threads=1)
-                if stop.is_set():
-                    return []
-                overdue = time.monotonic() - judged_at > _SECONDS_BETWEEN_VERDICTS
-                if overdue or path == unread[-1] or check.file_set.files[path].damage:
-                    deliver(check.report(reading_on=True))
-                    judged_at = time.monotonic()
-        return []
+            with net("the rest of the input", lambda fault: deliver(Report.of([fault], policy))):
+                for report in check.read_the_rest(halted) if check.unread() else ():
+                    deliver(_without_read_errors(report))
 
-    _start(lambda: deliver(Report.of(attempt("the rest of the input", scan), policy)), "scan")
+    unread = sum(len(check.unread()) for check in inputs)
+    say(f"reading the rest of {plural(unread, 'input file')} in the background")
+    _start(scan, "scan")
+
+
+def _without_read_errors(report: Report) -> Report:
+    """A thread beside the job must not end it over a read that the job may never make."""
+    reason = "the job may have no such trouble"
+    findings = (f.softened(reason) if f.rule == "unreadable-file" else f for f in report.findings)
+    return Report(tuple(findings), report.coverage)
 
 
 class SaveVerifier:
@@ -78,7 +82,7 @@ class SaveVerifier:
     ) -> None:
         self._prefix, self._weights, self._policy = prefix, weights, policy
         self._deliver, self._at_end = deliver, at_end
-        self._saved: queue.Queue[str | None] = queue.Queue()
+        self._saved: queue.Queue[tuple[str, Collection[str]] | None] = queue.Queue()
         self._thread = _start(self._work, "saves")
 
     def begin(self) -> None:
@@ -88,7 +92,11 @@ class SaveVerifier:
         """Part of the listener's interface."""
 
     def after_save(self, session: Any, step: int) -> None:
-        self._saved.put(f"{self._prefix}-{step}")
+        self.submit(f"{self._prefix}-{step}", self._weights)
+
+    def submit(self, prefix: str, weights: Collection[str]) -> None:
+        """Queues a checkpoint. The `weights` are those of its tensors that must be finite."""
+        self._saved.put((prefix, weights))
 
     def end(self, session: Any, step: int) -> None:
         """Waits for the last checkpoint, so that a job does not exit 0 on a broken one."""
@@ -100,22 +108,24 @@ class SaveVerifier:
         self._saved.put(None)
 
     def _work(self) -> None:
-        for prefix in iter(self._saved.get, None):
-            findings = attempt("a saved checkpoint", lambda: self._verify(prefix))  # noqa: B023
-            self._deliver(Report.of(findings, self._policy))
+        for saved in iter(self._saved.get, None):
+            findings = attempt("a saved checkpoint", functools.partial(self._verify, *saved))
+            self._deliver(_without_read_errors(Report.of(findings, self._policy)))
 
-    def _verify(self, prefix: str) -> list[Finding]:
-        findings = checkpoint_errors(prefix, self._weights)
+    def _verify(self, prefix: str, weights: Collection[str]) -> list[Finding]:
+        findings = checkpoint_faults(prefix, weights)
         if findings and files.exists(prefix + ".index"):  # The Saver may be writing it again.
             time.sleep(_SECONDS_BEFORE_SECOND_LOOK)
-            findings = checkpoint_errors(prefix, self._weights)
+            findings = checkpoint_faults(prefix, weights, reuse=True)
         if not files.exists(prefix + ".index"):
             return []  # The Saver has retired it meanwhile, or keeps its files elsewhere.
         help = "check the space and health of output_dir's disk; resume from an earlier checkpoint"
         return [
             dataclasses.replace(
                 finding.noting("the job has just saved this checkpoint"),
-                help=finding.help if finding.rule == "checkpoint-not-finite" else help,
+                help=finding.help
+                if finding.rule in ("checkpoint-not-finite", "unchecked")
+                else help,
             )
             for finding in findings
         ]

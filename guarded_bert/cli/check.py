@@ -20,7 +20,6 @@ from typing import Any, Mapping, Sequence
 from ..families.flags import UNAMBIGUOUS_FLAGS
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
 from ..findings import ERROR, WARNING, Flags, Report, attempt, unchecked
-from ..findings.failure import Failure
 from ..findings.text import nearest, quote
 from ..jobs.description import Job
 from ..jobs.ignored_words import check_leftovers
@@ -31,7 +30,7 @@ from ..storage.limits import BeyondLimit
 from ..storage.text_files import read_json
 from . import scanning, training_flags
 from .arguments import Arguments
-from .terminal import CANNOT_RUN, ERRORS_FOUND, OK, UsageError, show
+from .terminal import ERRORS_FOUND, OK, UsageError, show
 
 _PYTHON = re.compile(r"(.*/)?python[\d.]*|-u")
 _PROGRAM = re.compile(r"(.*/)?(python[\d.]*|[\w-]+\.py|guarded-bert|pretrain)")
@@ -55,13 +54,11 @@ def main(words: Sequence[str]) -> int:
     if report.ok and is_foreign:
         why = "no flag that `check` knows names them"
         report += Report.of([unchecked("the records", why, help=_dry_run(words))], policy)
-    show(report, args.format)
+    code = show(report, args.format)
     coverage = report.coverage
     if report.ok and not (coverage.complete or coverage.files or coverage.tensors):
         raise UsageError(f"no record or checkpoint was read; {_dry_run(words)}")
-    if not report.errors and any(isinstance(f, Failure) for f in report.findings):
-        return CANNOT_RUN
-    return ERRORS_FOUND if report.errors or (args.fail_on == WARNING and report.warnings) else OK
+    return code or (ERRORS_FOUND if args.fail_on == WARNING and report.warnings else OK)
 
 
 def _what_to_give(words: Sequence[str], rest: Sequence[str], names: Sequence[str]) -> str:

@@ -7,8 +7,19 @@ import sys
 from typing import Sequence
 
 from .. import __version__
+from ..findings.net import net
+from ..findings.render import render
 from ..findings.text import nearest, printable
-from .terminal import CANNOT_RUN, INTERRUPTED, OK, UsageError, complain, emit
+from .terminal import (
+    CANNOT_RUN,
+    INTERRUPTED,
+    OK,
+    OutputLost,
+    UsageError,
+    complain,
+    emit,
+    open_closed_streams,
+)
 
 COMMANDS = {
     "check": "Check records, config, checkpoints and output_dir, without TensorFlow",
@@ -22,10 +33,20 @@ COMMANDS = {
     "manifest": "Record what a healthy data set holds",
     "demo": "Train a tiny model, then show the guards on damaged copies",
 }
+_JOBS = ("run", "pretrain", "demo")  # Their exceptions may be the job's own.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    name, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
+    open_closed_streams()
+    try:
+        return _run(*(sys.argv[1:] if argv is None else argv))
+    except OutputLost as error:
+        complain(f"error: cannot write the result: {error}")
+        return CANNOT_RUN
+
+
+def _run(name: str = "", *words: str) -> int:
+    arguments = list(words)
     if name in ("--version", "-V"):
         from ..storage import accelerator
 
@@ -43,7 +64,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain(printable(f"error: there is no command {name!r}; {hint}") if name else _help())
         return CANNOT_RUN
     try:
-        return importlib.import_module(f"{__package__}.{name}").main(arguments)
+        command = importlib.import_module(f"{__package__}.{name}").main
+        if name in _JOBS:
+            return command(arguments)
+        with net(f"`{name}`", lambda fault: complain(render([fault]))):
+            return command(arguments)
+        return CANNOT_RUN
     except UsageError as error:
         complain(f"error: {printable(str(error))}\nsee `guarded-bert {name} --help`")
         return CANNOT_RUN

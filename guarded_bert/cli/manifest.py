@@ -38,5 +38,4 @@ def main(words: Sequence[str]) -> int:
         raise UsageError(f"cannot write {quote(args.manifest)}: {files.reason(error)}") from error
     written = report.ok and report.coverage.complete
     verdict = f"wrote {args.manifest}: {report.coverage}" if written else "no manifest was written"
-    show(report, args.format, printable(verdict))
-    return OK if written else ERRORS_FOUND
+    return show(report, args.format, printable(verdict)) or (OK if written else ERRORS_FOUND)

@@ -1,21 +1,26 @@
 """Usage: guarded-bert repair --input_file=PATTERN --output_dir=FOLDER [FLAGS]
 
-Writes copies under the same names with every intact record, and says what was lost. Given a
-length, it also re-pads the records; it shortens them only where padding alone is cut. It never
-touches its input or overwrites a file.
+Writes a copy of each file with every intact record, and says what was lost. Given a length, it
+also re-pads the records; it shortens them only where padding alone is cut. It never touches its
+input or overwrites a file. If it is stopped, the same command continues it.
 """
 
 from __future__ import annotations
 
+import contextlib
+import signal
+import threading
 from typing import Iterator, Sequence
 
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LENGTH, PREDICTIONS
-from ..findings.text import plural, printable
-from ..records.repair.copies import Repair, Repaired
+from ..findings.text import flag, listing, plural, printable
+from ..records.repair.copies import Repair
+from ..records.repair.mending import Account
+from ..records.repair.suggestion import pattern_for
 from ..records.rules.input_paths import as_patterns
 from ..storage import files
 from .arguments import Arguments
-from .terminal import ERRORS_FOUND, OK, UsageError, emit, show
+from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, show
 
 
 def main(words: Sequence[str]) -> int:
@@ -28,27 +33,48 @@ def main(words: Sequence[str]) -> int:
     args.parse_strictly(words)
     args.require("input_file", "output_dir")
     sizes = {name: getattr(args, name) for name in DEFAULT_SIZES if args.was_given(name)}
-    kept = 0
     try:
         repair = Repair(as_patterns(args.input_file), args.output_dir, sizes)
         refusals = repair.refusals()
         if refusals.findings:
-            show(refusals, "text", "nothing was written")
-            return ERRORS_FOUND
-        for account in repair.run():
-            kept += account.kept
-            emit("\n".join(map(printable, _lines(account))))
+            return show(refusals, "text", "nothing was written") or ERRORS_FOUND
+        with _saying_how_far(repair):
+            for account in repair.run():
+                for line in _lines(account):
+                    emit(printable(line))
     except OSError as error:
         raise UsageError(f"{error.filename or args.output_dir}: {files.reason(error)}") from error
-    emit(printable(f"wrote {plural(kept, 'record')} to {args.output_dir}"))
+    for line in _total(repair, args.output_dir):
+        emit(printable(line))
     return OK
 
 
-def _lines(account: Repaired) -> Iterator[str]:
-    lost = f"lost {plural(account.lost_bytes, 'byte')} in {plural(account.gap_count, 'place')}"
-    whole = not (account.gap_count or account.strays)
-    outcome = ", lost nothing" if whole else f", {lost}" if account.gap_count else ""
-    yield f"{account.source}: kept {plural(account.kept, 'record')}{outcome}"
+@contextlib.contextmanager
+def _saying_how_far(repair: Repair) -> Iterator[None]:
+    def leave(number: int, frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, leave))
+        try:
+            yield
+        except BaseException:
+            progress = f"{len(repair.done):,} of {plural(len(repair.targets), 'file')}"
+            complain(f"stopped after {progress}; the same command continues the repair")
+            raise
+
+
+def _lines(account: Account) -> Iterator[str]:
+    """None for a healthy file."""
+    file = account.file
+    if file.earlier_sizes:
+        sizes = f"from {file.earlier_sizes[0]:,} to {file.size:,} bytes"
+        yield f"{file.path}: changed {sizes} while it was being read, and was read again"
+    if not (account.gap_count or account.strays):
+        return
+    lost = f", lost {plural(account.lost_bytes, 'byte')} in {plural(account.gap_count, 'place')}"
+    yield f"{file.path}: kept {plural(account.kept, 'record')}{lost if account.gap_count else ''}"
     for gap in account.gaps:
         what = "1 record" if gap.records else "1 record or more"
         if gap.to_the_end:
@@ -59,3 +85,18 @@ def _lines(account: Repaired) -> Iterator[str]:
         yield f"  and {plural(account.gap_count - len(account.gaps), 'more place')}"
     if account.strays:
         yield f"  dropped {plural(account.strays, 'intact record')} that held no Example"
+
+
+def _total(repair: Repair, folder: str) -> Iterator[str]:
+    accounts = list(repair.done.values())
+    repadded = sum(account.repadded for account in accounts)
+    if repadded:
+        others = sorted({name for account in accounts for name in account.also_repadded})
+        along = (
+            f", and along with the tokens or predictions {listing(others, 20)}" if others else ""
+        )
+        yield f"re-padded {plural(repadded, 'file')}{along}"
+    kept = plural(sum(account.kept for account in accounts), "record")
+    damaged = sum(bool(account.gap_count or account.strays) for account in accounts)
+    yield f"wrote {kept} to {folder}: {plural(len(accounts), 'file')}, {damaged:,} with losses"
+    yield f"to read them: {flag('input_file', pattern_for(folder, list(repair.targets.values())))}"

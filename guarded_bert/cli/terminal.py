@@ -9,6 +9,7 @@ import sys
 from typing import Callable, Iterator, TextIO
 
 from ..findings import Report
+from ..findings.failure import Failure
 from ..findings.log import logger
 from ..findings.text import plural
 
@@ -28,21 +29,39 @@ class UsageError(BaseException):
     """The command cannot run. Like SystemExit, it passes through the guard's own safety nets."""
 
 
+class OutputLost(BaseException):
+    """The result could not be written."""
+
+
+def open_closed_streams() -> None:
+    """After `2>&-` Python has no stream, and the next file to be opened would take its place."""
+    if sys.stderr is None:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, 2)
+        sys.stderr = os.fdopen(2, "w")
+
+
 def emit(text: str) -> None:
-    _write(text, sys.stdout)
+    """Raises OutputLost."""
+    failure = _write(text, sys.stdout) if sys.stdout else OSError("stdout is closed")
+    # The reader of a broken pipe has seen enough, and the exit code still gives the verdict.
+    if failure and not isinstance(failure, BrokenPipeError):
+        raise OutputLost(failure.strerror or str(failure))
 
 
 def complain(text: str) -> None:
     _write(text, sys.stderr)
 
 
-def show(report: Report, output_format: str, verdict: str | None = None) -> None:
-    if output_format == "json":
-        emit(report.to_json())
-        return
+def show(report: Report, output_format: str, verdict: str | None = None) -> int:
+    """Returns the exit code that the report calls for."""
+    failed = any(isinstance(f, Failure) for f in report.findings)
     counts = [(len(report.errors), "error"), (len(report.warnings), "warning")]
     found = ", ".join(plural(count, noun) for count, noun in counts if count) or "ok"
-    emit((f"{report}\n\n" if report.findings else "") + (verdict or f"{found}: {report.coverage}"))
+    summary = verdict or f"{found}: {report.coverage}"
+    text = f"{report}\n\n{summary}" if report.findings else summary
+    emit(report.to_json() if output_format == "json" else text)
+    return ERRORS_FOUND if report.errors else CANNOT_RUN if failed else OK
 
 
 def log_plainly() -> None:
@@ -82,7 +101,7 @@ def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def _write(text: str, stream: TextIO) -> None:
+def _write(text: str, stream: TextIO) -> OSError | None:
     encoding = stream.encoding or "utf-8"
     text = text.encode(encoding, "backslashreplace").decode(encoding)
     try:
@@ -90,9 +109,11 @@ def _write(text: str, stream: TextIO) -> None:
             _write_in_colour(text, stream)
         else:
             print(text, file=stream, flush=True)
-    except BrokenPipeError:
-        # The reader has seen enough. The exit code still gives the verdict.
+    except OSError as error:
+        # What is still buffered would fail again at exit, and change the exit code.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return error
+    return None
 
 
 def _write_in_colour(text: str, stream: TextIO) -> None:

@@ -15,6 +15,9 @@ DEFAULT_SIZES = {LENGTH: 128, PREDICTIONS: 20, CANDIDATES: 64}
 SIZE_UNITS = {LENGTH: "tokens", PREDICTIONS: "predictions", CANDIDATES: "candidates"}
 
 TOKEN_IDS, TOKEN_MASK, SEGMENT_IDS = "input_ids", "input_mask", "segment_ids"
+# For each size, the feature whose non-zero values mark what is not padding.
+OCCUPANCY = {LENGTH: TOKEN_MASK, PREDICTIONS: "masked_lm_weights"}
+NEVER_PADDED = ("question_id_ints",)  # TAPAS's has 64 values at any length.
 WEIGHT = "weight"  # In place of a bound: any finite number from 0 up.
 
 ALWAYS, IN_TRAINING, NEVER = "always", "in training", "never"

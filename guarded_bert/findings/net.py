@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Callable, Iterable, Iterator
 
-from .finding import Finding, unchecked
+from .failure import failed_to_check
+from .finding import Finding
 from .report import GuardError
 from .text import clip
 
@@ -21,7 +22,7 @@ def net(what: str, catch: Callable[[Finding], object]) -> Iterator[None]:
         raise
     except OSError as error:  # The storage's trouble, which the job may well not have.
         path = error.filename if isinstance(error.filename, str) else None
-        catch(unchecked(what, clip(error.strerror or str(error), 200), path))
+        catch(failed_to_check(what, clip(error.strerror or str(error), 200), path))
     except Exception as error:
         catch(guard_fault(what, error))
 
@@ -37,7 +38,7 @@ def attempt(what: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
 
 def guard_fault(what: str, error: Exception) -> Finding:
     why = f"the guard failed with {type(error).__name__}: {clip(str(error), 200)}"
-    return unchecked(what, why, help=_REPORT_IT)
+    return failed_to_check(what, why, None, _REPORT_IT)
 
 
 def is_guard_fault(finding: Finding) -> bool:

@@ -6,6 +6,7 @@ import dataclasses
 import os
 from typing import Collection, Iterable, Mapping
 
+from .failure import Failure
 from .finding import NOTE, SEVERITIES, Finding
 from .log import warn_once
 from .rules import RULES, unknown_rule
@@ -20,10 +21,12 @@ class Policy:
     Attributes:
         severity: rule id to "error", "warning", "note" or "ignore".
         ignore: rule ids to leave out altogether.
-        scan_seconds: how long a job waits for its records to be read. The heads and tails of all
-            files are read whatever the budget, and the hook reads the rest in the background.
-        damage_budget: the share of the data, from 0 to 1, that may be lost to damaged shards.
+        scan_seconds: how long a job waits for its records to be read. The hook reads the rest in
+            the background. Sizes, and the heads and tails of local files, get a second at least.
+        damage_budget: the share of the data, from 0 to 1, that may be lost to damaged shards. With
+            one, all records are read before the job starts, whatever the other budgets.
         stall_seconds: how long a step may take before the hook warns.
+        remote_bytes: how much a job may fetch of each input on remote storage, to check it.
     """
 
     severity: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -31,6 +34,7 @@ class Policy:
     scan_seconds: float = 30.0
     damage_budget: float = 0.0
     stall_seconds: float = 600.0
+    remote_bytes: float = 2e9
 
     def __post_init__(self) -> None:
         ignore = _split(self.ignore) if isinstance(self.ignore, str) else self.ignore
@@ -45,6 +49,8 @@ class Policy:
             raise ValueError(f"the damage budget is a share below 1, not {self.damage_budget}")
         if not self.scan_seconds >= 0:
             raise ValueError(f"the scan budget is 0 seconds or more, not {self.scan_seconds}")
+        if not self.remote_bytes >= 0:
+            raise ValueError(f"remote_bytes is 0 or more, not {self.remote_bytes}")
         if not self.stall_seconds > 0:
             raise ValueError(f"stall_seconds must be above 0, not {self.stall_seconds}")
 
@@ -58,6 +64,8 @@ class Policy:
                 # A note, such as that a job resumes, reports no fault that could be made worse.
                 level = NOTE if finding.severity == NOTE else level
                 weighed.append(dataclasses.replace(finding, severity=level))
+            elif isinstance(finding, Failure):  # It must not pass for a check that was made.
+                weighed.append(dataclasses.replace(finding, severity=NOTE))
         return weighed
 
 

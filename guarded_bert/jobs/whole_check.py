@@ -7,14 +7,14 @@ import operator
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator, Sequence
 
 from ..families.config import ACTIVATION, ACTIVATIONS, VOCABULARY, BertConfig
-from ..families.flags import EVAL_BATCH, INIT, INPUT, OUTPUT, TRAIN_BATCH
+from ..families.flags import EVAL_BATCH, EVAL_INPUT, INIT, INPUT, OUTPUT, TRAIN_BATCH
 from ..families.hugging_face import RELATIVES_KEYS
 from ..families.layouts import LAYOUTS, LENGTH
 from ..families.text_features import FINE_TUNING_BUFFER
 from ..findings import WARNING, Finding, Policy, Report, attempt
 from ..findings.failure import Failure
 from ..findings.net import net
-from ..records.expectation import EVALUATE, TRAIN, Expectation
+from ..records.expectation import EVALUATE, TRAIN, Expectation, Source
 from ..records.input_check import InputCheck
 from ..records.rules.values import Bound
 from ..records.texts import Vocabulary
@@ -154,6 +154,7 @@ class _WholeCheck:
             if job.use_tpu and mode == EVALUATE and one_pass
             else 1,
             flags=job.flags,
+            source=Source(EVAL_INPUT if patterns is job.eval_patterns else INPUT),
         )
         check = InputCheck(
             patterns,

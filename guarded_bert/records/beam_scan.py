@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import tempfile
@@ -13,9 +12,9 @@ from .format.tfrecord import Damage
 from .input_check import InputCheck
 from .manifest import document
 from .scan.file_set import FileSet
-from .scan.record_file import RecordFile, with_edges
+from .scan.record_file import RecordFile
 
-_VERDICTS = ("foreign", "unreadable", "flickered_at")
+_VERDICTS = ("foreign", "unreadable", "transient", "flickered_at", "earlier_sizes")
 
 
 def scan_on_beam(check: InputCheck, pipeline_args: Sequence[str]) -> None:
@@ -25,6 +24,7 @@ def scan_on_beam(check: InputCheck, pipeline_args: Sequence[str]) -> None:
     from apache_beam.options.pipeline_options import PipelineOptions
 
     options = PipelineOptions(list(pipeline_args))
+    check.file_set.look_up()
     work = [(path, files.absolute(path)) for path in check.file_set.unfinished()]
     with tempfile.TemporaryDirectory() as local:
         shared = options.get_all_options().get("temp_location") or local
@@ -47,10 +47,10 @@ def scan_on_beam(check: InputCheck, pipeline_args: Sequence[str]) -> None:
 
 
 def scan_to_json(name: str, path: str) -> str:
-    survey = FileSet([path])
-    survey.read(survey.unfinished())
-    file = survey.files[path]
-    file = file if file.unreadable or file.foreign else with_edges(file)
+    found = FileSet([path])
+    found.look_up()
+    found.read(found.unfinished())
+    file = found.files.get(path) or RecordFile(path).failed(OSError("it is gone"))
     verdicts = {key: getattr(file, key) for key in (*_VERDICTS, "damage")}
     return json.dumps({"path": name, **document.to_json(file), **verdicts})
 
@@ -59,4 +59,4 @@ def _from_json(line: bytes) -> RecordFile:
     entry = json.loads(line)
     verdicts = {key: entry[key] for key in _VERDICTS}
     damage = entry["damage"] and Damage(*entry["damage"])
-    return dataclasses.replace(document.from_json(entry["path"], entry), damage=damage, **verdicts)
+    return document.from_json(entry["path"], entry).but(damage=damage, **verdicts)

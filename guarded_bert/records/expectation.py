@@ -7,7 +7,7 @@ import functools
 import operator
 from typing import Iterable, Mapping, NamedTuple, Sequence
 
-from ..families.flags import SIZES
+from ..families.flags import INPUT, SIZES
 from ..families.layouts import (
     ALWAYS,
     IN_TRAINING,
@@ -54,6 +54,14 @@ class Gap(NamedTuple):
     step: str
 
 
+class Source(NamedTuple):
+    """Where the records come from, for help that names all of it."""
+
+    setting: Setting = INPUT
+    patterns: Sequence[str] = ()
+    paths: Sequence[str] = ()
+
+
 class Wanted(NamedTuple):
     slot: Slot
     length: int | None
@@ -82,6 +90,7 @@ class Expectation:
     gap: Gap | None = None
     tensorflow_1: bool = False
     flags: Flags = Flags()
+    source: Source = dataclasses.field(default_factory=Source)
     # Whether names alone gave the layout. Its conventions then need not be the program's.
     guessed: bool = False
 

@@ -1,34 +1,30 @@
-"""The check of one input: what to read in the time allowed, and every rule on what was read."""
+"""The check of one input: every rule, on as much of it as has been read."""
 
 from __future__ import annotations
 
 import dataclasses
-import math
 import time
 from typing import Callable, Iterator, Mapping, Sequence
 
-from ..findings import ERROR, NOTE, Coverage, Finding, Policy, Report, attempt, unchecked
-from ..findings.text import byte_size, plural
+from ..findings import ERROR, Coverage, Finding, Policy, Report, attempt
+from ..findings.failure import failed_to_check
 from ..storage import accelerator, files
 from ..storage.limits import MIB
 from .expectation import Expectation
 from .manifest.matching import Manifest
+from .reading import Progress, Reading
 from .recognition import settle
+from .repair.unfinished import unfinished_repairs
 from .rules import damage_budget, input_paths, integrity
 from .rules.contents import check_contents, check_meaning, check_shapes
 from .rules.values import Bound
-from .scan.file_set import FileSet
+from .scan.file_set import compressions_of
 from .scan.record_file import RecordFile
 from .scan.sample import Row, sample
 from .texts import Roles, Texts, Vocabulary
 
-Progress = Callable[[int, int], None]  # Bytes done, and bytes in all.
-
-_ALWAYS_READ_BYTES = 64 * MIB  # Below this, exact counts are worth the wait even for a doomed job.
 _DECODE_ALL_BYTES = 2 * MIB
 _SAMPLE_BYTES = MIB // 8
-
-_waited_for: set[str] = set()  # Files on which this process has spent its scan budget already.
 
 
 class InputCheck:
@@ -46,94 +42,98 @@ class InputCheck:
         reuse: bool = False,
         can_skip_damage: bool = False,
     ) -> None:
+        self._began, self._patterns = time.monotonic(), patterns
         self.reader, self.policy = reader, policy
         self.bounds = dict(bounds or {})
         self.settled = reader  # With what it left open filled in, once there is a report.
         self.texts = Texts()  # The sample, once there is a report.
-        self.vocabulary, self._reuse = vocabulary or Vocabulary(), reuse
+        self.vocabulary = vocabulary or Vocabulary()
         self._damage_budget = policy.damage_budget if can_skip_damage else 0.0
         self._manifest = Manifest(manifest) if manifest else None
-        self._trust_manifest = False
-        self._stopped_early = False
+        self._name_findings: list[Finding] | None = None
+        self._path_findings: list[Finding] = []
         if self._manifest and not patterns:
-            self.paths = [path for path in self._manifest.paths if files.exists(path)]
-            self._path_findings: list[Finding] = []
+            listed = [p for p in self._manifest.paths if files.has_scheme(p) or files.exists(p)]
         else:
-            self.paths, self._path_findings = input_paths.expand(patterns)
+            listed, self._path_findings = input_paths.expand(patterns, on_trust=True)
         if self._manifest:
-            self.paths = [path for path in self.paths if not self._manifest.is_at(path)]
-            self._manifest.follow(self.paths)
-        self.file_set = FileSet(
-            [path for path in self.paths if not files.is_stream(path)], reuse=reuse
-        )
+            listed = [path for path in listed if not self._manifest.is_at(path)]
+            self._manifest.follow(listed)
+        self._reading = Reading(listed, self._manifest, policy, reuse=reuse)
+        self.file_set = self._reading.file_set  # After `look_again`, what that found.
+
+    @property
+    def paths(self) -> list[str]:
+        """The files in order, repeats included."""
+        return self._reading.paths
 
     def read_all(self, progress: Progress | None = None) -> None:
         """Reads every byte, unless the reader already rejects every file of a large input."""
-        paths = self.file_set.unfinished()
-        if self.file_set.size > _ALWAYS_READ_BYTES:
-            self.file_set.glance(paths[:: len(paths) // 8 + 1])
-            if self._rejects_every_file():
-                self.file_set.glance(paths)
-                self._stopped_early = self._rejects_every_file()
-        if not self._stopped_early:
-            self._read(paths, math.inf, progress)
+        self._reading.everything(self._rejects_every_file, progress)
 
     def read_in_time(self) -> None:
-        """Reads all heads and tails, then as much of the rest as the scan budget allows."""
-        deadline = time.monotonic() + self.policy.scan_seconds
-        self._trust_manifest = True
-        self.file_set.glance(self.file_set.unfinished())
-        suspects = [path for path in self.file_set.unfinished() if self._is_suspect(path)]
-        self._read(suspects, deadline)
-        if self._damage_budget:  # The pipeline must know where each damaged file stops.
-            self._trust_manifest = False
-            self._read(self.file_set.unfinished(), math.inf)
-        paths = [path for path in self.unread() if files.absolute(path) not in _waited_for]
-        if paths and self.file_set.size > _ALWAYS_READ_BYTES and not self.report().ok:
-            self._stopped_early = True
-            return
-        self._read(paths, deadline)
-        if self._reuse:
-            _waited_for.update(files.absolute(path) for path in self.unread())
+        """Reads for a job's start, as far as the policy's budgets allow."""
+        self._reading.for_a_job = True
+        if self._damage_budget:  # Each worker's pipeline must know where a damaged file stops.
+            self._reading.everything(self._rejects_every_file)
+        else:
+            self._reading.in_time(self._began, lambda: not self.report().ok)
+
+    def read_the_rest(self, stopped: Callable[[], bool]) -> Iterator[Report]:
+        """For a thread beside the job."""
+        return (self.report(reading_on=True) for _ in self._reading.the_rest(stopped))
 
     def look_again(self, seconds: float) -> list[Finding]:
-        """After a failure: forgets what was read, and gives the errors that the files have now."""
-        deadline, before = time.monotonic() + seconds, self.file_set.files
-        self.reader = dataclasses.replace(self.reader, gap=None)
-        tolerated = self.usable_records()  # The job stays clear of that damage.
-        self.file_set = FileSet([path for path in before if path not in tolerated])
-        self._trust_manifest = self._stopped_early = False
-        self._damage_budget = 0.0
-        self.file_set.glance(self.file_set.unfinished())
-        changed = [
-            path
-            for path in self.file_set.unfinished()
-            if self._is_suspect(path) or self.file_set.files[path].size != before[path].size
-        ]
-        self._read(changed, deadline)
-        if self.file_set.size <= _ALWAYS_READ_BYTES or self.report().ok:
-            self._read(self.file_set.unfinished(), deadline)
-        return list(self.report().errors)
+        """After a failure: the errors that the files have now. Local ones are read afresh.
+
+        It has a reading of its own, so the thread that reads the rest may go on meanwhile.
+        """
+        before, tolerated = self._reading.file_set, self.usable_records()
+        listed = [path for path in self.paths if path not in tolerated]
+        again = Reading(
+            listed, self._manifest, self.policy, reuse=any(map(files.has_scheme, listed))
+        )
+        reader = dataclasses.replace(self.reader, gap=None)
+        again.after_failure(before, seconds, lambda: not self._judge(again, reader).ok)
+        self.file_set = again.file_set
+        return list(self._judge(again, reader).errors)
 
     def unread(self) -> list[str]:
-        """The files that are neither read to their end nor vouched for by the manifest."""
-        return [file.path for file in self._as_judged() if not file.finished]
+        """The files that `read_the_rest` would read."""
+        return self._reading.unread()
 
     def usable_records(self) -> dict[str, int]:
         """How many records to read of each damaged file, under a damage budget."""
         return self._loss().usable if self._damage_budget else {}
 
+    def compressions(self) -> dict[str, str]:
+        """Each file's, for a pipeline that goes by content."""
+        return compressions_of(self._reading.as_judged())
+
     def report(self, *, reading_on: bool = False) -> Report:
-        """`reading_on` says that whatever is unread will be read in the background."""
-        found = list(self.file_set.files.values())
+        """`reading_on` says that the caller sees to whatever the time did not suffice for."""
+        return self._judge(self._reading, self.reader, reading_on)
+
+    def _judge(self, reading: Reading, reader: Expectation, reading_on: bool = False) -> Report:
+        found, judged = list(reading.file_set.files.values()), reading.as_judged()
+        source = reader.source._replace(patterns=self._patterns, paths=self.paths)
+        reader = dataclasses.replace(reader, source=source)
         rows: list[Row] = []
 
-        def judge() -> list[Finding]:
-            if self.reader.parses:
-                rows.extend(sample(found, _DECODE_ALL_BYTES, _SAMPLE_BYTES))
-            return self._weighed([*self._path_rules(), *self._content_rules(rows)])
+        def content_rules() -> Iterator[Finding]:
+            rows.extend(sample(found, _DECODE_ALL_BYTES, _SAMPLE_BYTES))
+            return self._content_rules(judged, reader, rows)
 
-        findings = attempt("the records", judge)
+        findings = [
+            *attempt("the input's paths", lambda: self._path_rules(reading)),
+            *attempt("the record files", lambda: self._file_rules(reading, judged, reader)),
+            *attempt("the records", content_rules if reader.parses else tuple),
+        ]
+        changed = {file.path for file in found if file.earlier_sizes and reading.for_a_job}
+        reason = "the file has just changed, and may change again"
+        findings = [
+            f.softened(reason) if f.path in changed else reader.weighed(f) for f in findings
+        ]
         coverage = Coverage(
             files=len(found),
             records=sum(file.known.records for file in found),
@@ -142,95 +142,57 @@ class InputCheck:
             sampled_records=len(rows),
             scanner=accelerator.scanner_name(),
         )
-        return Report.of([*findings, *self._left_unread(reading_on)], self.policy, coverage)
-
-    def _read(
-        self, paths: Sequence[str], deadline: float, progress: Progress | None = None
-    ) -> None:
-        total, done = sum(self.file_set.files[path].size for path in paths), 0
-
-        def advance(count: int) -> None:
-            nonlocal done
-            done += count
-            if progress:
-                progress(done, total)
-
-        self.file_set.read(paths, lambda: time.monotonic() >= deadline, advance)
-
-    def _is_suspect(self, path: str) -> bool:
-        file, manifest = self.file_set.files[path], self._manifest
-        changed = manifest and manifest.entry(path) and not manifest.vouches_for(file)
-        return bool(file.tail_damage or changed)
+        return Report.of([*findings, *reading.left_unread(reading_on)], self.policy, coverage)
 
     def _rejects_every_file(self) -> bool:
-        heads = {
-            path: file.known for path, file in self.file_set.files.items() if file.known.examples
-        }
+        known = ((path, file.known) for path, file in self._reading.file_set.files.items())
+        heads = {path: summary for path, summary in known if summary.examples}
         reader = settle(self.reader, list(heads.values()), ())
-        findings = check_shapes(heads, reader)
+        findings = map(reader.weighed, check_shapes(heads, reader))
         return any(
             finding.severity == ERROR and finding.count == len(heads)
             for finding in self.policy.apply(findings)
         )
 
-    def _as_judged(self) -> list[RecordFile]:
-        """The files, with the manifest's summary for those it vouches for."""
-        judged = []
-        for file in self.file_set.files.values():
-            trusted = self._manifest if self._trust_manifest and not file.finished else None
-            entry = trusted.entry(file.path) if trusted and trusted.vouches_for(file) else None
-            judged.append(dataclasses.replace(entry, path=file.path) if entry else file)
-        return judged
-
-    def _path_rules(self) -> Iterator[Finding]:
-        gone = self._manifest.gone(self.file_set.files) if self._manifest else []
+    def _path_rules(self, reading: Reading) -> Iterator[Finding]:
+        paths, file_set = reading.paths, reading.file_set
+        gone = self._manifest.gone(file_set.files) if self._manifest else []
         named = {files.absolute(entry.path) for entry in gone}
         yield from (f for f in self._path_findings if files.absolute(f.path or "") not in named)
-        yield from input_paths.duplicates(self.paths, self.file_set.statuses)
-        if not gone:
-            yield from input_paths.missing_shards(self.paths)
+        dead = sorted(path for path in file_set.absent if files.absolute(path) not in named)
+        if dead:
+            yield input_paths.no_input_files(dead, len(paths))
+        yield from input_paths.duplicates(paths, file_set.identities)
+        if self._name_findings is None:  # This asks the storage, which a second report need not.
+            gaps = () if gone or dead else (unfinished_repairs, input_paths.missing_shards)
+            self._name_findings = next(filter(None, (rule(paths) for rule in gaps)), [])
+        yield from self._name_findings
         if self._manifest:
-            yield from self._manifest.check(self.file_set.files)
-        for path in [path for path in self.paths if path not in self.file_set.files][:1]:
-            yield unchecked("an input", "it is a pipe, which can be read only once", path)
+            yield from self._manifest.check(file_set.files)
+        for path in sorted(file_set.pipes)[:1]:
+            why = "it is a pipe, which can be read only once"
+            yield failed_to_check("an input", why, path, "to check it, save it to a file")
 
-    def _content_rules(self, rows: Sequence[Row]) -> Iterator[Finding]:
-        judged = {file.path: file for file in self._as_judged()}
-        yield from integrity.check_integrity(list(judged.values()), self.reader)
-        if not self._path_findings and all(path in judged for path in self.paths):
-            listed = [judged[path] for path in self.paths]
-            yield from integrity.no_records(listed, self.reader.least_records)
-        known = {path: file.known for path, file in judged.items()}
-        summaries = {path: summary for path, summary in known.items() if summary.examples}
-        if not self.reader.parses:
-            return
-        reader = self.settled = settle(self.reader, list(summaries.values()), rows)
+    def _file_rules(
+        self, reading: Reading, judged: Sequence[RecordFile], reader: Expectation
+    ) -> Iterator[Finding]:
+        found = integrity.check_integrity(judged, reader)
+        yield from self._loss().weigh(found, self._damage_budget) if self._damage_budget else found
+        by_path = {file.path: file for file in judged}
+        listed = [by_path[path] for path in reading.paths if path in by_path]
+        if not (self._path_findings or reading.file_set.absent) and len(listed) == len(self.paths):
+            yield from integrity.no_records(listed, reader.least_records)
+
+    def _content_rules(
+        self, judged: Sequence[RecordFile], reader: Expectation, rows: Sequence[Row]
+    ) -> Iterator[Finding]:
+        known = ((file.path, file.known) for file in judged)
+        summaries = {path: summary for path, summary in known if summary.examples}
+        reader = self.settled = settle(reader, list(summaries.values()), rows)
         yield from check_contents(summaries, reader, rows, self.bounds)
         self.texts = Texts.of(rows, Roles.of(summaries.values(), reader, self.bounds), reader)
-        sound = [judged[path] for path in summaries]
+        sound = [file for file in judged if file.path in summaries]
         yield from check_meaning(sound, reader, self.texts, self.vocabulary, self.policy)
 
-    def _weighed(self, findings: list[Finding]) -> list[Finding]:
-        if self._damage_budget:
-            findings = self._loss().weigh(findings, self._damage_budget)
-        return [self.reader.weighed(finding) for finding in findings]
-
     def _loss(self) -> damage_budget.Loss:
-        return damage_budget.assess(list(self.file_set.files.values()), self._manifest)
-
-    def _left_unread(self, reading_on: bool) -> Iterator[Finding]:
-        unread = [self.file_set.files[path] for path in self.unread()]
-        if not unread or self._stopped_early:  # The coverage says so, and the job stops anyway.
-            return
-        amount = byte_size(sum(file.size - file.bytes_read for file in unread))
-        what = f"{amount} in {plural(len(unread), 'file')}"
-        budget = f"the scan budget of {self.policy.scan_seconds:g} s"
-        if reading_on:
-            message = f"{what} did not fit in {budget}, and will be read in the background"
-            yield Finding("unchecked", message, severity=NOTE)
-            return
-        help = "GuardHook reads the rest in the background; with a manifest, no scan is needed"
-        finding = unchecked(what, f"{budget} ran out", help=help)
-        yield finding.noting(
-            "the head of every file was read, and the tail unless it is compressed"
-        )
+        return damage_budget.assess(list(self._reading.file_set.files.values()), self._manifest)

@@ -78,7 +78,7 @@ def check_overlap(
 
 
 def shares_files(first: InputCheck, second: InputCheck) -> bool:
-    ours, theirs = ({s.identity for s in c.file_set.statuses.values()} for c in (first, second))
+    ours, theirs = (set(c.file_set.identities.values()) for c in (first, second))
     return not ours.isdisjoint(theirs)
 
 

@@ -35,7 +35,8 @@ def majority(
 
 def usual_shapes(summaries: Sequence[Summary]) -> dict[str, Shape]:
     """The shape of each feature that most records have."""
-    names = dict.fromkeys(name for summary in summaries for name in summary.features)
+    held = collections.Counter(name for summary in summaries for name in summary.features)
+    names = [name for name, count in held.items() if 2 * count >= len(summaries)]
     usual = {}
     for name in names:
         shapes = {shape for summary in summaries for shape in summary.shapes_of(name)}

@@ -7,11 +7,9 @@ from typing import Callable, Sequence
 
 from ..findings import Policy, Report
 from ..storage import files
-from ..storage.parallel import ordered_map, threads_for
 from .expectation import Expectation
 from .input_check import InputCheck
-from .manifest.document import dump_manifest
-from .scan.record_file import with_edges
+from .manifest.document import manifest_lines
 
 
 def write_manifest(
@@ -22,9 +20,7 @@ def write_manifest(
     read(check)
     report = check.report()
     if report.ok and report.coverage.complete:
-        scanned = check.file_set.files.values()
-        shards = list(ordered_map(with_edges, scanned, threads_for(check.paths)))
         files.make_folder(os.path.dirname(path))
         with files.write_atomically(path) as file:
-            file.write(dump_manifest(path, shards))
+            file.writelines(manifest_lines(path, check.file_set.files.values()))
     return report

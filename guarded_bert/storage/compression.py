@@ -66,6 +66,7 @@ class Inflater:
 
     def __init__(self, file: Any, compression: str) -> None:
         self.fault: str | None = None
+        self.fault_at = 0  # In the compressed file.
         self.members = 1
         self._file, self._compression = file, compression
         self._chunks = filter(None, self._unsnappy() if compression == SNAPPY else self._inflate())
@@ -91,7 +92,7 @@ class Inflater:
             except Malformed:
                 block = None
             if block is None:
-                self.fault = CORRUPT
+                self.fault, self.fault_at = CORRUPT, self._file.tell() - len(packed)
                 return
             yield block
 
@@ -121,7 +122,10 @@ class Inflater:
                 try:
                     yield stream.decompress(piece, INFLATE_BYTES)
                 except library.error:
-                    yield from _until_error(before, piece) if before else ()
+                    self.fault_at = self._file.tell() - len(piece)
+                    for chunk in _until_error(before, piece) if before else ():
+                        self.fault_at += 1
+                        yield chunk
                     self.fault = CORRUPT
                     return
                 piece = stream.unused_data if stream.eof else stream.unconsumed_tail

@@ -6,7 +6,7 @@ import dataclasses
 from typing import Collection, Iterator, Sequence
 
 from ..findings import ERROR, Coverage, Finding, unchecked
-from ..findings.failure import failed_to_check
+from ..findings.failure import Failure, failed_to_check
 from ..findings.text import fold_names, listing, plural
 from ..storage import files, sniff
 from ..storage.parallel import ordered_map, threads_to_ask
@@ -132,12 +132,18 @@ class DataCheck:
         return bool(tensor.shape) if self.weights is None else tensor.name in self.weights
 
 
-def checkpoint_errors(prefix: str, weights: Collection[str] | None = None) -> list[Finding]:
-    """What a fresh read of the whole checkpoint finds wrong with it."""
+def checkpoint_faults(
+    prefix: str, weights: Collection[str] | None = None, *, reuse: bool = False
+) -> list[Finding]:
+    """What a read of the whole checkpoint finds wrong with it, or why that read failed."""
     checkpoint, findings = open_checkpoint(prefix)
     if checkpoint:
-        findings = DataCheck(checkpoint, weights=weights, thorough=True).findings()
-    return [finding for finding in findings if finding.severity == ERROR]
+        findings = DataCheck(checkpoint, weights=weights, thorough=not reuse).findings()
+    return [f for f in findings if f.severity == ERROR or isinstance(f, Failure)]
+
+
+def checkpoint_errors(prefix: str, weights: Collection[str] | None = None) -> list[Finding]:
+    return [finding for finding in checkpoint_faults(prefix, weights) if finding.severity == ERROR]
 
 
 def _status(path: str) -> files.Status | None:

@@ -172,7 +172,7 @@ def test_a_file_is_scanned_once_in_a_process_until_it_changes(monkeypatch):
     monkeypatch.setattr(record_checks, "sample", lambda *args: [])
     batches(guarded_input(paths), limit=1)
     opened, real = [], files.open_binary
-    monkeypatch.setattr(files, "open_binary", lambda path: opened.append(path) or real(path))
+    monkeypatch.setattr(files, "open_binary", lambda path, *_: opened.append(path) or real(path))
     batches(guarded_input(paths, training=False), limit=1)
     assert opened == []
     data.cut(paths[1], -1)

@@ -75,7 +75,7 @@ def test_one_stale_file_is_blamed_once_and_its_repair_works():
         16,
         12,
     )
-    assert "pass" not in finding["help"]
+    assert "pass --max" not in finding["help"]
     assert command(*command_in(finding["help"])).code == 0
     assert check("--input_file=data-repaired/*", *LENGTHS) == []
 
@@ -179,8 +179,8 @@ def test_many_damaged_files_are_one_short_finding():
 def test_a_fault_that_does_not_repeat_is_a_warning(monkeypatch):
     (path,) = data.shards(1)
     bad = data.flip(data.save("bad", Path(path).read_bytes()), 5000 // 2)
-    opens, real = iter([path, bad]), files.open_binary
-    monkeypatch.setattr(files, "open_binary", lambda name: real(next(opens, name)))
+    opens, real = iter([bad]), files.open_binary
+    monkeypatch.setattr(files, "open_binary", lambda name, *_: real(next(opens, name)))
     assert "transient" in only(check(ALL), "corrupt-record", "warning")["notes"][0]
 
 

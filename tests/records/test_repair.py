@@ -1,18 +1,28 @@
 """`guarded-bert repair`."""
 
 import gzip
+import math
 import os
 import random
+import signal
 import zlib
 from pathlib import Path
 
 import pytest
 from support import data
-from support.commands import check, command, flags_in, python
+from support.commands import check, command, command_in, flags_in, only, process, python
 
+import guarded_bert
 from guarded_bert.storage import limits
+from guarded_bert.storage.patterns import escaped
 
 REPAIR = ["repair", "--input_file=data/*", "--output_dir=fixed"]
+
+
+def records_at(pattern):
+    report = guarded_bert.check_records(pattern)
+    assert report.ok
+    return report.coverage.records
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -67,8 +77,8 @@ def test_the_account_says_what_was_lost():
         "data/a: kept 3 records, lost 59 bytes in 2 places\n"
         "  offset 30 to 60: 1 record\n"
         "  offset 120 to 149: the end of the file, with 1 record or more\n"
-        "data/b: kept 5 records, lost nothing\n"
-        "wrote 8 records to fixed\n"
+        "wrote 8 records to fixed: 2 files, 1 with losses\n"
+        "to read them: --input_file='fixed/*'\n"
     )
 
 
@@ -119,8 +129,13 @@ def test_it_never_overwrites():
         os.listdir("fixed") == ["part-3.tfrecord"]
         and Path("fixed/part-3.tfrecord").read_text() == "mine"
     )
-    data.shards(folder="more")
-    assert "same name" in command("repair", "--input_file=data/*,more/*", "--output_dir=new").out
+
+
+def test_files_of_one_name_keep_their_folders():
+    data.shards(2)
+    data.shards(2, folder="more")
+    result = command("repair", "--input_file=data/*,more/*", "--output_dir=new")
+    assert "--input_file='new/*/*'" in result.out and records_at("new/*/*") == 80
 
 
 def test_it_refuses_what_it_cannot_read_or_pad():
@@ -140,16 +155,95 @@ def test_leaving_out_a_file_beyond_the_limit_lets_the_rest_through(monkeypatch):
     assert command(*REPAIR, "--input_file=data/b").code == 0
 
 
-def test_a_kill_leaves_no_half_written_shard():
-    data.shards(2, 200)
-    dying = (
-        "import itertools, os; from guarded_bert.records.format import tfrecord; from "
-        "guarded_bert.cli.main import main;"
-        "frame, n = tfrecord.frame, itertools.count();"
-        "tfrecord.frame = lambda p: frame(p) if next(n) < 300 else os.kill(os.getpid(), 9); main()"
-    )
-    assert python("-c", dying, *REPAIR).code == -9
-    assert [name for name in os.listdir("fixed") if not name.endswith(".partial")] == [
-        "part-0.tfrecord"
-    ]
-    assert Path("fixed/part-0.tfrecord").read_bytes() == Path("data/part-0.tfrecord").read_bytes()
+def test_a_pipe_is_refused():
+    content = Path(data.shards(1)[0]).read_text("latin-1")
+    result = process(*REPAIR, "--input_file=/dev/stdin", input=content)
+    assert result.code == 1 and "is a pipe" in result.out and not os.path.exists("fixed")
+
+
+def tagged(record, pad):
+    real = sum(record["input_mask"])
+    return {**record, "label_ids": [1] * real + [pad] * (data.LENGTH - real), "guid": [b"x"]}
+
+
+@pytest.mark.parametrize("length", [13, 24])
+def test_features_beyond_the_layout_are_repadded_with_their_own_padding(length):
+    from support.flow import drain, parsed, tf
+
+    records = [tagged(record, -100) for record in data.records(layout="classifier")]
+    for record in records:
+        record["numeric_values"] = [2.0] + [float("nan")] * 15
+        record["question_id_ints"] = [5] + [0] * 15
+    data.write("data/a", records)
+    result = command(*REPAIR, f"--max_seq_length={length}")
+    assert result.code == 0 and "label_ids and numeric_values" in result.out
+    spec = {name: tf.io.FixedLenFeature([length], tf.int64) for name in ("input_ids", "label_ids")}
+    spec["numeric_values"] = tf.io.FixedLenFeature([length], tf.float32)
+    spec["question_id_ints"] = tf.io.FixedLenFeature([16], tf.int64)
+    read = drain(lambda: parsed("fixed/a", spec))
+    assert len(read) == 20 and all(row["label_ids"][-1] == -100 for row in read)
+    assert all(math.isnan(row["numeric_values"][-1]) for row in read)
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (lambda r: {"scores": list(range(16))}, "scores has the same length"),
+        (lambda r: {"pairs": [0] * 256}, "pairs is a multiple"),
+        (lambda r: {"input_mask": r["input_mask"][::-1]}, "not all at the end"),
+        (lambda r: {"input_mask": list(map(float, r["input_mask"]))}, "input_mask is not as"),
+    ],
+)
+def test_it_refuses_features_that_it_cannot_vouch_for(change, why):
+    data.write("data/a", [{**r, **change(r)} for r in data.records(layout="electra")])
+    result = command(*REPAIR, "--max_seq_length=24")
+    assert result.code == 1 and why in result.out and not os.path.exists("fixed")
+
+
+DYING = """if True:
+    import os, sys, time
+    from guarded_bert.cli.main import main
+    from guarded_bert.records.repair import copies, mending
+    chunks, copies.threads_for = mending.Mending.chunks, lambda paths: 1
+    def dying(self, account):
+        yield from chunks(self, account)
+        if "part-2" in self.file.path:
+            os.kill(os.getpid(), int(os.environ["SIGNAL"]))
+            time.sleep(60)
+    mending.Mending.chunks = dying
+    if os.environ["NAMELESS"] == "no":
+        vars(os).pop("O_TMPFILE", None)
+    sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize("nameless", ["yes", "no"])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_repair_does_not_look_whole_and_is_continued(number, nameless):
+    data.cut(data.shards(5, 200)[0], -3)
+    result = python("-c", DYING, *REPAIR, env={"SIGNAL": str(int(number)), "NAMELESS": nameless})
+    assert result.code in (-9, 143)
+    assert number == signal.SIGKILL or "stopped after 2 of 5 files" in result.err
+    assert sorted(os.listdir("fixed")) == ["part-0.tfrecord", "part-1.tfrecord"]
+    assert "only 2 of 5 files" in only(check("--input_file=fixed/*"), "missing-shard")["message"]
+    again = command(*REPAIR)
+    assert again.code == 0 and "part-0.tfrecord: kept 199" in again.out
+    assert records_at("fixed/*") == 999 and not list(Path().glob(".*unfinished*"))
+
+
+@pytest.mark.parametrize("place", ["data", "a,b", "my [data]/unsup/0", "."])
+@pytest.mark.parametrize("listed", [False, True])
+def test_the_pasted_help_leaves_a_whole_data_set(place, listed, monkeypatch):
+    os.mkdir("work")
+    monkeypatch.chdir("work")
+    paths = data.shards(20, 5, folder=place)
+    for path in paths[::2]:
+        data.cut(path, -3)
+    pattern = os.path.join(escaped(place), "*")
+    before = sorted(map(str, Path(place.split("/")[0]).rglob("*")))
+    report = guarded_bert.check_records(paths if listed else pattern)
+    help = only(report.findings, "truncated-record")["help"]
+    assert command(*command_in(help)).code == 0
+    (flag,) = flags_in(help)
+    assert "," not in flag and check(flag) == [] and records_at(flag.partition("=")[2]) == 90
+    assert sorted(map(str, Path(place.split("/")[0]).rglob("*"))) == before

@@ -89,6 +89,7 @@ def scanned(content, monkeypatch, native, block=4096):
 
 def surveyed(path):
     found = file_set.FileSet([path])
+    found.look_up()
     found.read([path])
     return found.files[path]
 

@@ -54,8 +54,8 @@ def check(*words):
     """The findings of `check`, as its JSON has them."""
     result = command("check", *words, "--format=json")
     report = json.loads(result.out)
-    read_nothing = "no record or checkpoint was read" in result.err
-    assert result.code == (2 if read_nothing else 0 if report["ok"] else 1)
+    passed = (0,) if report["coverage"]["complete"] else (0, 2)  # 2: it could not read.
+    assert result.code in (passed if report["ok"] else (1,))
     # Made-up weights cannot judge records. The probe's own tests look at that note.
     return [f for f in report["findings"] if "not tried on the checkpoint" not in f["message"]]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import os
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
@@ -23,8 +22,8 @@ from ...records.expectation import TRAIN, Expectation
 from ...records.format.example import FLOAT
 from ...records.input_check import InputCheck
 from ...records.rules.input_paths import as_patterns, expand
-from ...records.scan.record_file import RecordFile, read_on
-from ...storage import files
+from ...records.scan.file_set import compressions_of
+from ...records.scan.record_file import RecordFile
 from ...storage.compression import NONE
 from .. import compat
 from ..compat import tf
@@ -157,20 +156,10 @@ def _checked_shards(
         with facts.job.shield("the records", policy):
             check = _check(facts, patterns, reader, policy, extras)
     paths = check.paths if check else [path for p in patterns for path in expand([p])[0] or [p]]
-    known, usable = (check.file_set.files, check.usable_records()) if check else ({}, {})
-    shards = []
-    for path in paths:
-        compression = known[path].compression if path in known else _compression_of(path)
-        spelled = "" if compression in (NONE, None) else str(compression)
-        shards.append(_Shard(path, spelled, usable.get(path, _ALL)))
-    return shards
-
-
-def _compression_of(path: str) -> str | None:
-    with contextlib.suppress(OSError):
-        if not files.is_stream(path):
-            return read_on(RecordFile(path, files.status(path).size), stop=0).compression
-    return None
+    usable = check.usable_records() if check else {}
+    found = check.compressions() if check else compressions_of(list(map(RecordFile, paths)))
+    spelled = {path: name for path, name in found.items() if name != NONE}
+    return [_Shard(path, spelled.get(path, ""), usable.get(path, _ALL)) for path in paths]
 
 
 def _file_dataset(shards: Sequence[_Shard]) -> tuple[Any, Callable[..., Any]]:

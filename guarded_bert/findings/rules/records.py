@@ -105,7 +105,7 @@ RULES = (
     Rule(
         "compressed-input",
         "warning",
-        "Record files are compressed with gzip or zlib",
+        "Record files are compressed with gzip, zlib or Snappy",
         meaning="The guarded builders read such files, but the original input functions do not. "
         "TensorFlow 1.15 reads only the first member of a concatenated gzip file.",
         fix="Use the guarded builders, pass compression_type to TFRecordDataset, or "
@@ -163,9 +163,19 @@ RULES = (
         "warning",
         "Numbered shards have a gap",
         meaning="Names such as `-00003-of-00008` say how many shards there are, and some are "
-        "not in the input.",
+        "not in the input. It is an error where `guarded-bert repair` was stopped before it had "
+        "filled the folder.",
         fix="Write or copy the missing shards, or widen the pattern.",
         switch_off="When training on a subset on purpose.",
+    ),
+    Rule(
+        "input-changed",
+        "warning",
+        "An input file changed while it was being read",
+        meaning="Something is still writing or copying it. The file is read again, and a job is "
+        "never stopped over what it then holds. One that keeps changing goes unchecked.",
+        fix="Wait for the writer, or have it write under another name and then rename the file.",
+        switch_off="When the data is replaced during training on purpose.",
     ),
     Rule(
         "value-out-of-range",
@@ -226,7 +236,8 @@ RULES = (
         "error",
         "A repair would overwrite a file or lose tokens",
         meaning="Repair never replaces a file, and it shortens records only where padding alone "
-        "is cut. It finds this out before it writes anything.",
+        "is cut. It re-pads a feature that no layout has only if the records show how. "
+        "It finds this out before it writes anything.",
         fix="Choose an empty output folder, or a length that holds every record.",
         switch_off="It cannot be switched off.",
     ),

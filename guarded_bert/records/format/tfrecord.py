@@ -152,17 +152,17 @@ class FrameReader:
         return DamagedFrame(Damage(TRUNCATED, part, self.offset, expected, found))
 
 
+def frames_in(file: Any, compression: str, size: int, offset: int, block_size: int) -> FrameReader:
+    """Reads an open file of `size` bytes from `offset`, which must be 0 if it is compressed."""
+    file.seek(offset)
+    if compression != NONE:
+        return FrameReader(Inflater(file, compression), 0, min(block_size, limits.INFLATE_BYTES))
+    return FrameReader(file, offset, max(min(block_size, size - offset), HEADER), size)
+
+
 @contextlib.contextmanager
 def open_frames(
     path: str, compression: str, size: int, offset: int = 0, block_size: int | None = None
 ) -> Iterator[FrameReader]:
-    """Opens a file of `size` bytes at `offset`, which must be 0 if it is compressed."""
-    block_size = block_size or files.block_size(path)
     with files.open_binary(path) as file:
-        if compression != NONE:
-            inflater = Inflater(file, compression)
-            yield FrameReader(inflater, 0, min(block_size, limits.INFLATE_BYTES))
-            return
-        if offset:
-            file.seek(offset)
-        yield FrameReader(file, offset, max(min(block_size, size - offset), HEADER), size)
+        yield frames_in(file, compression, size, offset, block_size or files.block_size(path))

@@ -2,43 +2,61 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
 import posixpath
-from typing import Any, Sequence
+from typing import Any, Iterable, Iterator
 
 from ...storage import files, limits
 from ...storage.compression import COMPRESSIONS
 from ...storage.text_files import read_json
-from ..scan.record_file import RecordFile
+from ..scan.record_file import RecordFile, edges_of
 from ..scan.summary import Extreme, FeatureSummary, Seen, Summary
 
 FORMAT = "guarded-bert-manifest"
 VERSION = 1
 
+_MALFORMED = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
-def dump_manifest(path: str, shards: Sequence[RecordFile]) -> bytes:
+
+def manifest_lines(path: str, shards: Iterable[RecordFile]) -> Iterator[bytes]:
     """The contents for a manifest at `path`, with the shards' paths relative to it."""
     folder = os.path.dirname(files.absolute(path))
-    entries = [{"path": _relative(shard.path, folder), **to_json(shard)} for shard in shards]
-    lines = ",\n".join(json.dumps(entry, allow_nan=False) for entry in entries)
-    return f'{{"format": "{FORMAT}", "version": {VERSION}, "files": [\n{lines}\n]}}\n'.encode()
+    yield f'{{"format": "{FORMAT}", "version": {VERSION}, "files": ['.encode()
+    for number, shard in enumerate(shards):
+        entry = {"path": _relative(shard.path, folder), **to_json(shard)}
+        yield (b",\n" if number else b"\n") + json.dumps(entry, allow_nan=False).encode()
+    yield b"\n]}\n"
 
 
 def read_manifest(path: str) -> list[RecordFile]:
     """The shards as they were. Raises OSError, BeyondLimit or ValueError."""
-    document = read_json(path, limits.MANIFEST_BYTES)
+    folder = os.path.dirname(path)
+
+    def converted(value: dict[str, Any]) -> object:
+        """Entries shrink as they are parsed. One that does not is judged once the version is."""
+        if "record_bytes" in value:
+            with contextlib.suppress(*_MALFORMED):
+                return shard_of(value)
+        return value
+
+    def shard_of(entry: Any) -> RecordFile:
+        shard = from_json(_resolved(entry["path"], folder), entry)
+        shard.summary.pack()
+        return shard
+
+    document = read_json(path, limits.MANIFEST_BYTES, object_hook=converted)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError("it was not written by `guarded-bert manifest`")
     if document.get("version") != VERSION:
         raise ValueError(
             f"it has format version {document.get('version')!r}, and this release reads {VERSION}"
         )
-    folder = os.path.dirname(path)
     try:
-        return [from_json(_resolved(entry["path"], folder), entry) for entry in document["files"]]
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        return [e if isinstance(e, RecordFile) else shard_of(e) for e in document["files"]]
+    except _MALFORMED as error:
         raise ValueError(f"an entry is malformed ({type(error).__name__}: {error})") from error
 
 
@@ -48,7 +66,7 @@ def to_json(shard: RecordFile) -> dict[str, Any]:
         "size": shard.size,
         "records": summary.records,
         "checksum": f"{summary.checksum:016x}",
-        "edges": shard.edges,
+        "edges": None if shard.unreadable or shard.foreign else edges_of(shard),
         "compression": shard.compression,
         "gzip_members": shard.gzip_members,
         "record_bytes": summary.end,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from typing import Iterator, Mapping, Sequence
 
@@ -10,6 +9,8 @@ from ...findings import WARNING, Finding
 from ...findings.text import listing, plural
 from ...storage import files
 from ...storage.limits import BeyondLimit
+from ...storage.parallel import ordered_map, threads_to_ask
+from ...storage.slips import unread_file
 from ..rules.integrity import also
 from ..scan.record_file import RecordFile
 from .document import read_manifest
@@ -22,11 +23,12 @@ class Manifest:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._problem: str | None = None
+        self._error: Exception | None = None
+        self._exists: dict[str, bool] = {}
         try:
             entries = read_manifest(path)
         except (OSError, ValueError, BeyondLimit) as error:
-            entries, self._problem = [], files.reason(error)
+            entries, self._error = [], error
         self._entries = {_key(entry.path): entry for entry in entries}
 
     @property
@@ -44,28 +46,34 @@ class Manifest:
         old, new = _common_folder(list(self._entries)), _common_folder(keys)
         moved = {new + key[len(old) :]: entry for key, entry in self._entries.items()}
         if any(key in moved for key in keys):
-            self._entries = {key: dataclasses.replace(e, path=key) for key, e in moved.items()}
+            self._entries = {key: e.but(path=key) for key, e in moved.items()}
 
     def entry(self, path: str) -> RecordFile | None:
         return self._entries.get(_key(path))
 
     def vouches_for(self, file: RecordFile) -> bool:
-        """Whether the size, head and tail are as they were."""
+        """Whether the size is as it was, and the head and tail too where they were read."""
         entry = self.entry(file.path)
-        return entry is not None and (entry.size, entry.edges) == (file.size, file.edges)
+        if entry is None or file.version is None or entry.size != file.size:
+            return False
+        return None in (entry.edges, file.edges) or entry.edges == file.edges
 
     def gone(self, present: Mapping[str, RecordFile]) -> list[RecordFile]:
         keys = set(map(_key, present))
-        return [e for key, e in self._entries.items() if key not in keys and not files.exists(key)]
+        others = [key for key in self._entries if key not in keys]
+        new = [key for key in others if key not in self._exists]
+        self._exists.update(zip(new, ordered_map(files.exists, new, threads_to_ask(new))))
+        return [self._entries[key] for key in others if not self._exists[key]]
 
     def check(self, present: Mapping[str, RecordFile]) -> Iterator[Finding]:
-        if self._problem:
-            yield Finding(
+        if self._error:
+            finding = Finding(
                 "manifest-mismatch",
-                f"the manifest cannot be read: {self._problem}",
+                f"the manifest cannot be read: {files.reason(self._error)}",
                 path=self.path,
                 help="pass a file that `guarded-bert manifest` wrote",
             )
+            yield unread_file(finding, "the manifest", self._error)
             return
         gone = self.gone(present)
         if gone:

@@ -1,15 +1,21 @@
-"""Commands for a help to name. They must work when pasted."""
+"""Where copies go, and the command for a help to name. It must work when pasted."""
 
 from __future__ import annotations
 
+import collections
 import itertools
 import os
+import re
 from typing import Mapping, Sequence
 
-from ...findings.text import flag
+from ...findings.advice import Change
+from ...findings.text import flag, quote
 from ...storage import files
+from ...storage.patterns import escaped, is_pattern, matcher
+from ..expectation import Expectation
 
-_MOST_PATHS = 4
+_MOST_NAMES = 4  # Files that are named one by one, for a reader that may expand no pattern.
+_LONGEST_INPUT = 2000
 
 
 def unused_path(path: str) -> str:
@@ -17,21 +23,110 @@ def unused_path(path: str) -> str:
     return next((candidate for candidate in candidates if not files.exists(candidate)), path)
 
 
-def repair_command(paths: Sequence[str], sizes: Mapping[str, int] | None = None) -> str:
-    """A repair of the files, or of the first few if no pattern names just these."""
-    folder = os.path.dirname(paths[0])
-    beside = folder and os.path.basename(folder) not in ("", ".", "..") and not folder.endswith("/")
-    is_bucket = files.has_scheme(folder) and folder.count("/") == 2
-    target = f"{folder}-repaired" if beside and not is_bucket else os.path.join(folder, "repaired")
-    flags = {"input_file": _pattern(paths), "output_dir": unused_path(target), **(sizes or {})}
-    return " ".join(["guarded-bert repair", *(flag(name, value) for name, value in flags.items())])
+def targets_in(folder: str, paths: Sequence[str]) -> dict[str, str]:
+    """Each file keeps its name, and its folders too if names repeat."""
+    distinct = list({files.absolute(path): path for path in reversed(paths)}.values())[::-1]
+    names = list(map(os.path.basename, distinct))
+    if len(set(names)) < len(names):
+        shared = _shared_folder(list(map(files.absolute, distinct)))
+        names = [files.absolute(p)[len(shared) :].replace("://", "/").lstrip("/") for p in distinct]
+    return {path: os.path.join(folder, name) for path, name in zip(distinct, names)}
 
 
-def _pattern(paths: Sequence[str]) -> str:
-    if len(paths) > 2:
-        start = os.path.commonprefix(list(paths))
-        end = os.path.commonprefix([path[len(start) :][::-1] for path in paths])[::-1]
-        if set(files.glob(f"{start}*{end}")) == set(paths):
-            return f"{start}*{end}"
-    by_name = {os.path.basename(path): path for path in reversed(paths[:_MOST_PATHS])}
-    return ",".join(sorted(by_name.values()))
+def pattern_for(folder: str, targets: Sequence[str]) -> str:
+    """What reads the copies in a folder that holds nothing else."""
+    if len(targets) == 1:
+        return targets[0]
+    depths = {target[len(folder) :].strip("/").count("/") for target in targets}
+    folders = {os.path.dirname(target) for target in targets}
+    if len(depths) > 1:
+        return ",".join(os.path.join(_as_part(each), "*") for each in sorted(folders))
+    return os.path.join(_as_part(folder), *"*" * (max(depths, default=0) + 1))
+
+
+def repair_advice(reader: Expectation, sizes: Mapping[str, int] | None = None) -> str:
+    """A repair of the whole input, intact files included, and how to read the result."""
+    paths = reader.source.paths
+    values = [value for value in (reader.flags.values or {}).values() if isinstance(value, str)]
+    held = next((value for value in values if _covers(value, paths)), None)
+    given = held or _as_one_word(reader.source.patterns, paths)
+    if not paths or len(given) > _LONGEST_INPUT:
+        return "`guarded-bert repair` on the whole input"
+    folder = _unlisted_folder(paths, values)
+    flags = {"input_file": given, "output_dir": folder, **(sizes or {})}
+    command = " ".join(["guarded-bert repair", *itertools.starmap(flag, flags.items())])
+    targets = list(targets_in(folder, paths).values())
+    listed = not is_pattern(given) and len(targets) <= _MOST_NAMES
+    pattern = ",".join(targets) if listed else pattern_for(folder, targets)
+    setting, home = reader.source.setting, os.path.dirname(paths[0])
+    if reader.flags.holding(setting, given):
+        return f"`{command}`, and {reader.flags.advise(Change(setting, given, pattern))}"
+    if reader.flags.holding(setting, home) and _fill(paths, home):
+        return f"`{command}`, and {reader.flags.advise(Change(setting, home, folder))}"
+    return f"`{command}`, and make the job read {quote(pattern)}"
+
+
+def _covers(value: str, paths: Sequence[str]) -> bool:
+    """Whether a flag's value names all these files. No storage is asked about it."""
+    parts = [files.absolute(part) for part in (value, *value.split(",")) if part]
+    names = set(parts)
+    tests = [(part.count("/"), matcher(part)) for part in parts if is_pattern(part)]
+    return bool(paths) and all(
+        path in names or any(path.count("/") == depth and test(path) for depth, test in tests)
+        for path in map(files.absolute, paths)
+    )
+
+
+def _fill(paths: Sequence[str], folder: str) -> bool:
+    return {os.path.join(folder, name) for name in files.names_in(folder)} == set(paths)
+
+
+def _as_part(path: str) -> str:
+    """A pattern for the path that can stand in a list, which commas separate."""
+    return escaped(path).replace(",", "?")
+
+
+def _as_one_word(patterns: Sequence[str], paths: Sequence[str]) -> str:
+    if len(patterns) == 1 and not (files.has_scheme(patterns[0]) and "," in patterns[0]):
+        return patterns[0]
+    if 0 < len(patterns) <= _MOST_NAMES:
+        return ",".join(_as_part(p) if p in paths else p.replace(",", "?") for p in patterns)
+    by_folder = collections.defaultdict(list)
+    for path in dict.fromkeys(paths):
+        by_folder[os.path.dirname(path)].append(path)
+    parts: list[str] = []
+    for group in by_folder.values():
+        start = os.path.commonprefix(group)
+        end = os.path.commonprefix([path[len(start) :][::-1] for path in group])[::-1]
+        wide = f"{_as_part(start)}*{_as_part(end)}"
+        fits = len(group) > 1 and set(files.glob(wide)) == set(group)
+        parts += [wide] if fits else map(_as_part, group)
+    return ",".join(parts)
+
+
+def _shared_folder(paths: Sequence[str]) -> str:
+    return os.path.dirname(os.path.commonprefix(list(paths)))
+
+
+def _unlisted_folder(paths: Sequence[str], flag_values: Sequence[str]) -> str:
+    """A new folder where no listing of the job finds it: outside every folder that it names."""
+    local = [files.on_this_machine(path) for path in paths]
+    if local[0] is None:
+        scheme, _, rest = paths[0].partition("://")
+        bucket, *folders = rest.split("/")[:-1] or [rest]
+        return unused_path(f"{scheme}://{bucket}/{_name_from(folders[0] if folders else '')}")
+    home, here = _shared_folder([os.path.abspath(p) for p in local if p]), os.getcwd()
+    top = os.path.relpath(home, here).split(os.sep)[0]
+    named = {os.path.abspath(value) for value in flag_values if value}
+    if top == os.pardir:
+        top = os.path.basename(home)
+    # A pattern such as `*` would match a new folder next to the files.
+    bare = home == here and any("*" in value for value in flag_values or ["*"]) and len(paths) > 1
+    if bare or (here in named and (home + os.sep).startswith(here + os.sep)):
+        return unused_path(os.path.join(os.pardir, _name_from(os.path.basename(here))))
+    return unused_path(_name_from("" if top == os.curdir else top))
+
+
+def _name_from(folder: str) -> str:
+    """With nothing in it that a list or a pattern would take apart."""
+    return re.sub(r"[,*?[\]\\]", "_", f"{folder}-repaired".lstrip("-"))

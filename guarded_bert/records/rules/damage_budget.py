@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from typing import Iterable, Sequence
+from typing import Iterable, Iterator, NamedTuple, Sequence
 
 from ...findings import Finding
 from ...findings.text import plural
+from ...storage import cache
 from ...storage.compression import CORRUPT, NONE, Inflater
 from ..format import tfrecord
 from ..manifest.matching import Manifest
@@ -16,6 +17,7 @@ from .integrity import DAMAGE_RULES
 
 # TensorFlow inflates this much at a time, and drops all of it when the stream fails.
 _TENSORFLOW_INFLATE_BYTES = 256 << 10
+_UNLIKE = 1.25  # A cut file with this many times any other's records was not of their kind.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,69 +26,90 @@ class Loss:
 
     usable: dict[str, int]  # Records to read, for each damaged file.
     kept: int
-    lost: int
+    lost: int | None  # None if nothing shows how much a cut file once held.
     exact: bool
 
-    @property
-    def share(self) -> float:
-        return self.lost / max(self.kept + self.lost, 1)
-
-    def weigh(self, findings: Iterable[Finding], budget: float) -> list[Finding]:
-        """The findings, with damage softened if this loss is within the budget."""
-        about = "" if self.exact else "about "
+    def weigh(self, findings: Iterable[Finding], budget: float) -> Iterator[Finding]:
+        """The findings, with damage softened if this loss is known to be within the budget."""
         account = (
             f"reading only the intact start of {plural(len(self.usable), 'file')} keeps "
-            f"{plural(self.kept, 'record')} and loses {about}{self.lost:,} ({self.share:.2%}), "
-            f"{'within' if self.share <= budget else 'above'} the damage budget of {budget:.2%}"
+            f"{plural(self.kept, 'record')}"
         )
-        weighed = []
+        within = False
+        if self.lost is None:
+            account += (
+                f", but the damage budget of {budget:.2%} cannot cover an unknown loss: "
+                "no manifest and no sound file of a like size shows how much was cut off"
+            )
+        else:
+            share = self.lost / max(self.kept + self.lost, 1)
+            within = share <= budget
+            account += (
+                f" and loses {'' if self.exact else 'about '}{self.lost:,} ({share:.2%}), "
+                f"{'within' if within else 'above'} the damage budget of {budget:.2%}"
+            )
         for finding in findings:
             if finding.rule in DAMAGE_RULES.values() and finding.path in self.usable:
-                finding = (finding.softened if self.share <= budget else finding.noting)(account)
-            weighed.append(finding)
-        return weighed
+                finding = (finding.softened if within else finding.noting)(account)
+            yield finding
 
 
 def assess(record_files: Sequence[RecordFile], manifest: Manifest | None) -> Loss:
     damaged = [f for f in record_files if f.damage and f.damage.kind in DAMAGE_RULES]
-    usable = {file.path: _readable_records(file) for file in damaged}
-    sound = [file for file in record_files if file.path not in usable]
-    counts = sorted(file.summary.records for file in sound if file.summary.records)
-    typical = counts[len(counts) // 2] if counts else 0
-    lost, exact = 0, True
-    for file in damaged:
-        entry = manifest.entry(file.path) if manifest else None
-        exact &= entry is not None
-        held = entry.summary.records if entry else _records_once_held(file, sound, typical)
-        lost += max(held, file.summary.records + 1) - usable[file.path]
-    return Loss(usable, sum(counts) + sum(usable.values()), lost, exact)
+    usable = {file.path: _reach(file).usable for file in damaged}
+    sound = [file for file in record_files if file.path not in usable and file.summary.records]
+    entries = [manifest.entry(file.path) if manifest else None for file in damaged]
+    held = [
+        entry.summary.records if entry else _records_once_held(file, sound)
+        for file, entry in zip(damaged, entries)
+    ]
+    kept = sum(file.summary.records for file in sound) + sum(usable.values())
+    lost = sum(max(n or 0, f.summary.records + 1) - usable[f.path] for f, n in zip(damaged, held))
+    return Loss(usable, kept, None if None in held else lost, all(entries))
 
 
-def _records_once_held(file: RecordFile, sound: Sequence[RecordFile], typical: int) -> int:
+def _records_once_held(file: RecordFile, sound: Sequence[RecordFile]) -> int | None:
     """An estimate from the file's size. A cut file is taken to have been a typical one."""
     like = [other for other in sound if other.compression == file.compression]
+    size: float
     size, records = sum(f.size for f in like), sum(f.summary.records for f in like)
-    if file.compression == NONE and file.summary.records:
-        size, records = file.summary.end, file.summary.records
-    by_size = (
-        round(file.size * records / size) if records else max(typical, 2 * file.summary.records)
-    )
-    return by_size if file.damage and file.damage.kind == CORRUPT else max(by_size, typical)
+    if file.summary.records and _reach(file).stored:
+        size, records = _reach(file).stored, file.summary.records
+    by_size = round(file.size * records / size) if records else None
+    if by_size is not None and file.damage and file.damage.kind == CORRUPT:
+        return by_size
+    counts = sorted(other.summary.records for other in sound)
+    if not counts or file.summary.records > _UNLIKE * counts[-1]:
+        return None
+    return max(by_size or 0, counts[len(counts) // 2])
 
 
-def _readable_records(file: RecordFile) -> int:
-    """The intact records that TensorFlow can reach without an error."""
-    if file.compression in (NONE, None) or not file.damage or file.damage.kind != CORRUPT:
-        return file.summary.records
-    packing = file.compression or NONE
+class _Reach(NamedTuple):
+    usable: int  # The intact records that TensorFlow can reach without an error.
+    stored: float  # About how many bytes of the file the intact ones take up.
+
+
+def _reach(file: RecordFile) -> _Reach:
+    if file.compression == NONE:
+        return _Reach(file.summary.records, file.summary.end)
+    if not file.damage or file.damage.kind != CORRUPT:
+        return _Reach(file.summary.records, 0)
+    facts = cache.facts_about(file.path, file.version)
+    if _Reach not in facts:
+        facts[_Reach] = _reach_when_inflating(file, file.compression or NONE)
+    return facts[_Reach]
+
+
+def _reach_when_inflating(file: RecordFile, packing: str) -> _Reach:
     with tfrecord.open_frames(file.path, packing, file.size) as reader:
         inflater: Inflater = reader.source
         inflated = sum(iter(lambda: inflater.readinto(memoryview(reader.buffer)), 0))
+    intact_share = file.summary.end / max(inflated, 1)
     if inflater.fault != CORRUPT:
-        return file.summary.records
+        return _Reach(file.summary.records, file.size * intact_share)
     reach, count = inflated - _TENSORFLOW_INFLATE_BYTES, 0
     opened = tfrecord.open_frames(file.path, packing, file.size)
     with contextlib.suppress(tfrecord.DamagedFrame), opened as reader:
         for _ in reader:
             count += reader.offset <= reach
-    return count
+    return _Reach(count, inflater.fault_at * intact_share)

@@ -139,10 +139,10 @@ def _about_folder(folder: str) -> list[str]:
     return [f"there is no folder {quote(files.absolute(folder))}{similar}"]
 
 
-def duplicates(paths: Sequence[str], statuses: Mapping[str, files.Status]) -> list[Finding]:
+def duplicates(paths: Sequence[str], identities: Mapping[str, object]) -> list[Finding]:
     by_identity = collections.defaultdict(list)
     for path in paths:
-        by_identity[statuses[path].identity if path in statuses else path].append(path)
+        by_identity[identities.get(path, path)].append(path)
     repeated = [group for group in by_identity.values() if len(group) > 1]
     if not repeated:
         return []

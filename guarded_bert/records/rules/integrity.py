@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from ...findings import ERROR, WARNING, Finding, unchecked
+from ...findings.failure import failed_to_check
 from ...findings.text import listing, plural, quote
 from ...storage import limits, sniff
-from ...storage.compression import CORRUPT, GZIP, NONE, TRUNCATED
+from ...storage.compression import COMPRESSIONS, CORRUPT, GZIP, NONE, SNAPPY, TRUNCATED
 from ..expectation import Expectation
 from ..format.tfrecord import OVERSIZED, Damage
-from ..repair.suggestion import repair_command
+from ..repair.suggestion import repair_advice
 from ..scan.record_file import RecordFile
 from ..scan.summary import NOT_AN_EXAMPLE, TOO_MANY_FEATURES, VALUE_FIRST
 
@@ -27,18 +28,19 @@ _DAMAGE_MESSAGES = {
 
 
 def check_integrity(record_files: Sequence[RecordFile], reader: Expectation) -> Iterator[Finding]:
-    yield from _unreadable([file for file in record_files if file.unreadable])
+    unreadable = [file for file in record_files if file.unreadable]
+    yield from _unreadable([file for file in unreadable if not file.transient])
+    yield from _interrupted([file for file in unreadable if file.transient])
+    yield from _changed([file for file in record_files if file.earlier_sizes])
     yield from _foreign([file for file in record_files if file.foreign])
     for kind in DAMAGE_RULES:
-        yield from _damaged(record_files, kind)
+        yield from _damaged(record_files, kind, reader)
     yield from _flickered([file for file in record_files if file.flickered_at is not None])
     yield from _beyond_limits(record_files)
     yield from _compression([f for f in record_files if f.size and not f.foreign], reader)
     if reader.parses:
-        yield from _not_examples(record_files, NOT_AN_EXAMPLE, ERROR)
-        yield from _not_examples(
-            record_files, VALUE_FIRST, ERROR if reader.tensorflow_1 else WARNING
-        )
+        yield from _not_examples(record_files, NOT_AN_EXAMPLE, reader)
+        yield from _not_examples(record_files, VALUE_FIRST, reader)
 
 
 def also(record_files: Sequence[RecordFile]) -> str:
@@ -86,6 +88,29 @@ def _unreadable(bad: Sequence[RecordFile]) -> Iterator[Finding]:
         )
 
 
+def _interrupted(bad: Sequence[RecordFile]) -> Iterator[Finding]:
+    if bad:
+        yield failed_to_check("an input file", bad[0].unreadable or "", bad[0].path).noting(
+            also(bad)
+        )
+
+
+def _changed(bad: Sequence[RecordFile]) -> Iterator[Finding]:
+    if bad:
+        before, now = bad[0].earlier_sizes[0], bad[0].size
+        sizes = f"it went from {before:,} to {now:,} bytes" if before != now else ""
+        yield Finding(
+            "input-changed",
+            "a file changed while it was being read, and was read again",
+            path=bad[0].path,
+            expected=before,
+            found=now,
+            count=len(bad),
+            notes=(sizes, also(bad)),
+            help="let whatever writes or copies the data finish first",
+        )
+
+
 def _foreign(bad: Sequence[RecordFile]) -> Iterator[Finding]:
     if not bad:
         return
@@ -116,7 +141,9 @@ def _damage_of(file: RecordFile) -> Damage | None:
     return file.damage or file.tail_damage
 
 
-def _damaged(record_files: Sequence[RecordFile], kind: str) -> Iterator[Finding]:
+def _damaged(
+    record_files: Sequence[RecordFile], kind: str, reader: Expectation
+) -> Iterator[Finding]:
     damaged = [(file, _damage_of(file)) for file in record_files]
     found = [(file, damage) for file, damage in damaged if damage and damage.kind == kind]
     if not found:
@@ -145,8 +172,7 @@ def _damaged(record_files: Sequence[RecordFile], kind: str) -> Iterator[Finding]
         found=damage.found,
         count=len(bad),
         notes=(also(bad), *notes),
-        help="copy or write the file again, or keep its intact records with "
-        f"`{repair_command([file.path for file in bad])}`",
+        help=f"copy or write the file again, or keep what is intact with {repair_advice(reader)}",
     )
 
 
@@ -180,18 +206,23 @@ def _beyond_limits(record_files: Sequence[RecordFile]) -> Iterator[Finding]:
 
 def _compression(record_files: Sequence[RecordFile], reader: Expectation) -> Iterator[Finding]:
     opened = [file for file in record_files if file.compression]
-    wrong = [file for file in opened if reader.compression not in (None, file.compression)]
+    # TensorFlow takes a name that it does not know, such as "gzip", for no compression.
+    known = [name for name in COMPRESSIONS if name != SNAPPY or not reader.tensorflow_1]
+    readable = [reader.compression if reader.compression in known else NONE]
+    wrong = [f for f in opened if f.compression not in (readable if reader.compression else known)]
     if wrong:
         found = wrong[0].compression
         argument = "no compression_type" if found == NONE else f"compression_type={found}"
         help = f"give the reader {argument}, or use the guarded builders, which go by content"
-        if any(file.compression != found for file in opened):
+        if found not in known:
+            help = f"use TensorFlow 2 or another compression: 1.15 cannot read {found}"
+        elif any(file.compression != found for file in opened):
             help = "give all files the same compression, or use the guarded builders"
         yield Finding(
             "wrong-compression",
-            f"a file's compression is {found}, but the reader expects {reader.compression}",
+            f"a file's compression is {found}, but the reader expects {readable[0]}",
             path=wrong[0].path,
-            expected=reader.compression,
+            expected=readable[0],
             found=found,
             count=len(wrong),
             notes=(also(wrong),),
@@ -209,7 +240,7 @@ def _compression(record_files: Sequence[RecordFile], reader: Expectation) -> Ite
             found=GZIP,
             count=len(joined),
             notes=(also(joined),),
-            help=f"write it as one stream with `{repair_command([file.path for file in joined])}`",
+            help=f"write it as one stream with {repair_advice(reader)}",
         )
     elif packed and reader.compression is None:
         yield Finding(
@@ -227,7 +258,7 @@ def _compression(record_files: Sequence[RecordFile], reader: Expectation) -> Ite
 
 
 def _not_examples(
-    record_files: Sequence[RecordFile], oddity: str, severity: str
+    record_files: Sequence[RecordFile], oddity: str, reader: Expectation
 ) -> Iterator[Finding]:
     bad = [file for file in record_files if oddity in file.known.oddities]
     if not bad:
@@ -240,11 +271,11 @@ def _not_examples(
     if oddity == VALUE_FIRST:
         message = "an Example has a value before its key, which TensorFlow 1.15 cannot parse"
     elif known.features and known.examples > first.records:
-        help += f", or drop the strays with `{repair_command([file.path for file in bad])}`"
+        help += f", or drop the strays with {repair_advice(reader)}"
     yield Finding(
         "not-an-example",
         message,
-        severity=severity,
+        severity=ERROR if oddity == NOT_AN_EXAMPLE or reader.tensorflow_1 else WARNING,
         path=bad[0].path,
         record=first.record,
         offset=first.offset,

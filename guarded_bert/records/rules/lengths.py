@@ -10,7 +10,7 @@ from ...findings import Finding
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..recognition import majority, row_length, sizes_for
-from ..repair.suggestion import repair_command
+from ..repair.suggestion import repair_advice
 from ..scan.sample import Row
 from ..scan.summary import OTHER_LENGTH, Shape, Summary
 from .features import Sighting, Summaries, extent, is_throughout, located, paths_of, sightings
@@ -156,7 +156,7 @@ class _Case:
             )
         help = f"write the data again with {self.reader.for_the_writer(changed or self.names)}"
         if changed and not rest and self._can_repad(most):
-            help += f", or re-pad it with `{repair_command(paths_of(most), self._repad_sizes())}`"
+            help += f", or re-pad it with {repair_advice(self.reader, self._repad_sizes())}"
         if self.longest and changed.get(LENGTH, 0) > self.longest:
             notes.append(f"the model has only {self.longest} positions, so no flag fits this data")
         elif changed:
@@ -184,7 +184,7 @@ class _Case:
         help = f"write {them} again with {self.reader.for_the_writer(stale_sizes)}"
         help = f"remove {them} from the input, or {help}" if whole else help
         if self._can_repad(every):
-            help += f", or re-pad {them} with `{repair_command(paths, self._repad_sizes())}`"
+            help += f", or re-pad {them} with {repair_advice(self.reader, self._repad_sizes())}"
         inferred = all(name in self.reader.inferred for name in self.names)
         others = f"the rest hold {self._amount(self.usual())}"
         return self._finding(

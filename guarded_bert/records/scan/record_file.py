@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import io
-from typing import Callable
+from typing import Any
 
 from ...storage import compression, crc, files, sniff
-from ...storage.compression import CORRUPT, NONE, Inflater
+from ...storage.allowance import Allowance, Halted
+from ...storage.compression import CORRUPT, NONE, SNAPPY, SNAPPY_BLOCK_BYTES, TRUNCATED, Inflater
 from ..format import tfrecord
 from ..format.tfrecord import OVERHEAD, OVERSIZED, Damage, FrameReader
+from .reservoir import Kept, Reservoir
 from .scanner import NO_STOP, Scan, scan
 from .summary import Summary
 
 EDGE_BYTES = 64 << 10
+
+_NOTHING = Summary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,15 +27,26 @@ class RecordFile:
     path: str
     size: int = 0
     compression: str | None = None  # None until the file has been opened.
-    summary: Summary = dataclasses.field(default_factory=Summary)  # Of its intact start.
+    summary: Summary = dataclasses.field(default_factory=lambda: _NOTHING)  # Of its intact start.
     finished: bool = False  # Read to its end, or as far as any reader can.
     damage: Damage | None = None  # The first in the file.
     foreign: str | None = None  # What it is, if not a TFRecord file.
     unreadable: str | None = None  # The file system's reason.
+    transient: bool = False  # Whether that trouble may be ours alone.
+    glanced: bool = False
     tail: Scan | None = None  # Its last records, while the middle is unread.
-    edges: int | None = None  # A checksum of its first and last bytes.
+    edges: int | None = None  # A checksum of a local file's first and last bytes.
+    kept: tuple[Kept, ...] | None = None  # A remote file's share of the sample.
     gzip_members: int = 1
     flickered_at: int | None = None  # A checksum failed here once, and passed on a second read.
+    version: tuple[int, ...] | None = None  # None until the file has been looked up.
+    earlier_sizes: tuple[int, ...] = ()  # One for each time that it changed under a read.
+
+    def but(self, **changes: Any) -> RecordFile:
+        """dataclasses.replace at a tenth of the cost, which shows with thousands of files."""
+        copy = object.__new__(RecordFile)
+        vars(copy).update(vars(self), **changes)
+        return copy
 
     @property
     def known(self) -> Summary:
@@ -42,7 +57,8 @@ class RecordFile:
 
     @property
     def tail_damage(self) -> Damage | None:
-        return self.tail.damage if self.tail and not self.finished else None
+        plain = self.compression == NONE
+        return self.tail.damage if self.tail and plain and not self.finished else None
 
     @property
     def bytes_read(self) -> int:
@@ -54,108 +70,135 @@ class RecordFile:
         return min(self.summary.end + tail, self.size)
 
     def failed(self, error: OSError) -> RecordFile:
-        return dataclasses.replace(self, unreadable=files.reason(error), finished=True)
+        transient = not files.is_lasting(error)
+        return self.but(unreadable=files.reason(error), transient=transient, finished=True)
 
     def after(self, result: Scan) -> RecordFile:
         """With a scan that began where this one's summary ends."""
         summary = self.summary.joined(result.summary)
         at_end = result.at_end or (self.compression == NONE and summary.end >= self.size)
         finished = at_end or result.damage is not None
-        return dataclasses.replace(self, summary=summary, damage=result.damage, finished=finished)
+        file = self.but(summary=summary, damage=result.damage, finished=finished)
+        return file.failed(result.error) if result.error else file
 
 
-def glance(file: RecordFile) -> RecordFile:
-    """Reads the head and the tail, at a cost that does not depend on the file's size."""
+def glance(file: RecordFile, allowance: Allowance, room: int = 0) -> RecordFile:
+    """Reads the ends, at a cost that does not depend on the file's size."""
     try:
+        if files.has_scheme(file.path):
+            return _glance_from_afar(file, allowance, room)
         head, tail = _edges(file)
-        file = _identified(dataclasses.replace(file, edges=crc.masked_crc(head + tail)), head)
-        if file.finished:
-            return file
+        file = file.but(edges=crc.masked_crc(head + tail), glanced=True)
         if file.size <= 2 * EDGE_BYTES:
-            return read_on(file)
-        if file.compression != NONE:  # Its tail means nothing without all that comes before.
-            return read_on(file, EDGE_BYTES, block_size=EDGE_BYTES)
-        first = scan(FrameReader(io.BytesIO(head), 0, len(head)))
-        if first.summary.records and (not first.damage or first.damage.kind != CORRUPT):
-            file = file.after(Scan(first.summary))
-        else:  # Damage needs confirming, and a long first record needs more bytes.
-            file = read_on(file, EDGE_BYTES, block_size=EDGE_BYTES)
-        if file.finished:
+            return read_on(file, Allowance())
+        # The tail of a compressed file means nothing without all that comes before.
+        file = read_on(file, Allowance(), EDGE_BYTES, block_size=EDGE_BYTES)
+        if file.finished or file.compression != NONE:
             return file
         mean_record = file.summary.end // file.summary.records
         if 4 * mean_record > EDGE_BYTES:
             tail_start = max(file.size - min(4 * mean_record, 128 * EDGE_BYTES), 0)
             tail = files.read_range(file.path, tail_start, file.size - tail_start)
-        return dataclasses.replace(file, tail=_scan_tail(tail, max(file.size - len(tail), 0)))
+        return file.but(tail=_scan_tail(tail, max(file.size - len(tail), 0)))
+    except Halted:
+        return file
     except OSError as error:
         return file.failed(error)
 
 
-def with_edges(file: RecordFile) -> RecordFile:
-    if file.edges is not None:
-        return file
-    return dataclasses.replace(file, edges=crc.masked_crc(b"".join(_edges(file))))
+def _glance_from_afar(file: RecordFile, allowance: Allowance, room: int) -> RecordFile:
+    """A head costs a whole fetch, and a tail only its own bytes. Sound records there are plain."""
+    if file.size <= 16 * EDGE_BYTES:
+        return read_on(file, allowance, room=room)
+    start, reservoir = file.size - EDGE_BYTES, Reservoir(room)
+    with files.open_binary(file.path, file.size, allowance) as source:
+        source.seek(start)
+        tail = _scan_tail(source.read(EDGE_BYTES), start, reservoir if room else None)
+    packing = NONE if tail and tail.at_end else file.compression
+    kept = file.kept or tuple(reservoir.kept)
+    return file.but(glanced=True, tail=tail, compression=packing, kept=kept)
+
+
+def edges_of(file: RecordFile) -> int | None:
+    """None for a remote file, which a manifest vouches for by its size alone."""
+    if file.edges is not None or files.has_scheme(file.path):
+        return file.edges
+    return crc.masked_crc(b"".join(_edges(file)))
 
 
 def _edges(file: RecordFile) -> tuple[bytes, bytes]:
-    head, tail_start = files.read_range(file.path, 0, EDGE_BYTES), file.size - EDGE_BYTES
-    return head, files.read_range(file.path, tail_start, EDGE_BYTES) if tail_start > 0 else head
+    with files.open_binary(file.path) as source:
+        head = source.read(EDGE_BYTES)
+        source.seek(max(file.size - EDGE_BYTES, 0))
+        return head, source.read(EDGE_BYTES)
 
 
 def read_on(
     file: RecordFile,
+    allowance: Allowance,
     stop: int = NO_STOP,
-    halted: Callable[[], bool] = lambda: False,
+    *,
     block_size: int | None = None,
+    room: int = 0,
 ) -> RecordFile:
-    """Reads on from the end of the summary. Damage counts only if a second read agrees."""
-    try:
-        if file.compression is None:
-            file = _identified(file, files.read_range(file.path, 0, 4096))
-        if file.finished:
-            return file
-        first = _read_once(file, stop, halted, block_size)
-        if first.damage is None or first.damage.kind == OVERSIZED:
-            return first
-        second = _read_once(first, stop, lambda: False, block_size)
-    except OSError as error:
-        return file.failed(error)
-    if second.summary.end > first.summary.end:
-        return dataclasses.replace(second, flickered_at=first.damage.offset)
-    return second
+    """Reads on from the end of the summary, keeping `room` bytes of a remote file's records."""
+    first = _read_once(file, allowance, stop, block_size, room)
+    damage = first.damage
+    if damage is None or damage.kind == OVERSIZED:
+        return first
+    if damage.kind == TRUNCATED and damage.offset + (damage.found or -1) == first.size:
+        return first  # Its size bears that out. Other damage counts only if a second read agrees.
+    second = _read_once(first.but(finished=False, damage=None), allowance, stop, block_size, room)
+    flickered = second.summary.end > first.summary.end
+    return second.but(flickered_at=damage.offset) if flickered else second
 
 
-def read_span(file: RecordFile, start: int, stop: int, halted: Callable[[], bool]) -> Summary:
-    """Sound records from the first header after `start`. Only `read_on` judges what stops it."""
+def read_span(file: RecordFile, span: range, allowance: Allowance) -> Summary:
+    """Sound records from the span's first header. Only `read_on` judges what stops it."""
     try:
-        with tfrecord.open_frames(file.path, NONE, file.size, start) as reader:
-            if reader.seek_header(stop):
-                return scan(reader, stop, halted).summary
+        with tfrecord.open_frames(file.path, NONE, file.size, span.start) as reader:
+            if reader.seek_header(span.stop):
+                return scan(reader, span.stop, allowance.is_over).summary
     except OSError:
         pass
-    return Summary(start, start)
+    return Summary(span.start, span.start)
 
 
 def _read_once(
-    file: RecordFile, stop: int, halted: Callable[[], bool], block_size: int | None
+    file: RecordFile, allowance: Allowance, stop: int, block_size: int | None, room: int
 ) -> RecordFile:
-    packing = file.compression or NONE
-    offset = file.summary.end if packing == NONE else 0
-    with tfrecord.open_frames(file.path, packing, file.size, offset, block_size) as reader:
-        result = scan(reader, stop, halted)
-    if packing == NONE:
-        return file.after(result)
-    if not (result.at_end or result.damage) and result.summary.end < file.summary.end:
-        return file  # A compressed file starts over, and this read was halted sooner.
-    members = reader.source.members
-    return dataclasses.replace(file, summary=Summary(), gzip_members=members).after(result)
+    block_size = block_size or files.block_size(file.path)
+    try:
+        with files.open_binary(file.path, file.size, allowance) as source:
+            if not file.summary.end:
+                file = _identified(file, source)
+            if file.finished or not stop:
+                return file
+            packing = file.compression or NONE
+            offset = file.summary.end if packing == NONE else 0
+            earlier = [kept for kept in file.kept or () if kept[0] < offset]
+            reservoir = Reservoir(room, earlier) if room else None
+            reader = tfrecord.frames_in(source, packing, file.size, offset, block_size)
+            result = scan(reader, stop, allowance.is_over, reservoir)
+    except Halted:
+        return file
+    except OSError as error:
+        return file.failed(error)
+    halted = not (result.at_end or result.damage or result.error)
+    if halted and result.summary.end <= file.summary.end:  # A compressed file starts over.
+        return file
+    if files.has_scheme(file.path):
+        file = file.but(kept=tuple(reservoir.kept) if reservoir else ())
+    if packing != NONE:
+        file = file.but(summary=_NOTHING, gzip_members=reader.source.members)
+    return file.after(result)
 
 
-def _scan_tail(tail: bytes, offset: int) -> Scan | None:
+def _scan_tail(tail: bytes, offset: int, reservoir: Reservoir | None = None) -> Scan | None:
     reader = FrameReader(io.BytesIO(tail), offset, max(len(tail), OVERHEAD), offset + len(tail))
     last = None
     while reader.seek_header():
-        result = scan(reader)
+        result = scan(reader, reservoir=reservoir)
         if result.at_end:
             # An earlier break may be no damage: a payload can itself hold frames.
             return result
@@ -167,14 +210,16 @@ def _scan_tail(tail: bytes, offset: int) -> Scan | None:
     return last
 
 
-def _identified(file: RecordFile, head: bytes) -> RecordFile:
+def _identified(file: RecordFile, source: Any) -> RecordFile:
     """With its compression, or with what it is if that is not a TFRecord file."""
+    head = source.read(tfrecord.HEADER)
     # A plain file comes first: its length can begin with the bytes that announce compression.
     if not head or tfrecord.declared_length(head) is not None:
-        return dataclasses.replace(file, compression=NONE)
-    head = files.read_range(file.path, 0, EDGE_BYTES)
+        return file.but(compression=NONE)
+    head += source.read(EDGE_BYTES)
     packing = compression.announced(head)
     if packing != NONE:
+        head += source.read(SNAPPY_BLOCK_BYTES if packing == SNAPPY else 0)
         inflater, start = Inflater(io.BytesIO(head), packing), bytearray(EDGE_BYTES)
         head = bytes(start[: inflater.readinto(memoryview(start))])
     foreign = None
@@ -184,7 +229,7 @@ def _identified(file: RecordFile, head: bytes) -> RecordFile:
             foreign = "binary data of an unknown kind"
     if foreign and packing != NONE:
         foreign += f", compressed with {packing.lower()}"
-    return dataclasses.replace(file, compression=packing, foreign=foreign, finished=bool(foreign))
+    return file.but(compression=packing, foreign=foreign, finished=bool(foreign))
 
 
 def _looks_like_damaged_records(head: bytes) -> bool:

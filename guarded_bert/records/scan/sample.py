@@ -40,10 +40,32 @@ def rows(file: RecordFile, start: int = 0, block_size: int | None = None) -> Ite
 
 
 def sample(record_files: Sequence[RecordFile], whole_below: int, size: int) -> list[Row]:
-    """All rows of data under `whole_below` bytes, else about `size` bytes, spread evenly."""
-    usable = [file for file in record_files if file.summary.examples]
-    if all(file.finished for file in usable) and sum(f.summary.end for f in usable) <= whole_below:
-        return [row for file in usable for row in rows(file)]
+    """All rows of data under `whole_below` bytes, else about `size` bytes, spread evenly.
+
+    Remote files are not read again: their rows are among those that the scan has kept.
+    """
+    usable = [file for file in record_files if file.summary.examples or file.kept]
+    small = all(f.finished for f in usable) and sum(f.summary.end for f in usable) <= whole_below
+    local = [file for file in usable if file.kept is None]
+    kept = [(file, index) for file in usable for index in range(len(file.kept or ()))]
+    if small:
+        return [*(row for file in local for row in rows(file)), *_kept_rows(kept)]
+    held = sum(len(payload) for file in usable for _, payload in file.kept or ())
+    return [
+        *(_read_here_and_there(local, size) if local else ()),
+        *_kept_rows(kept[:: held // size + 1]),
+    ]
+
+
+def _kept_rows(places: Sequence[tuple[RecordFile, int]]) -> Iterator[Row]:
+    for file, index in places:
+        kept = file.kept or ()
+        record = index if len(kept) == file.summary.records else None
+        with contextlib.suppress(Malformed):
+            yield Row(file.path, record, kept[index][0], example.parse(kept[index][1]).features)
+
+
+def _read_here_and_there(usable: Sequence[RecordFile], size: int) -> list[Row]:
     chosen = usable[:: -(-len(usable) // _PLACES)]
     per_file = _PLACES // len(chosen)
     places = [

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Callable, NamedTuple
 
 from ...storage import accelerator
+from ...storage.allowance import Halted
 from ..format.example import KINDS
 from ..format.tfrecord import OVERHEAD, Damage, DamagedFrame, FrameReader
+from .reservoir import Reservoir
 from .summary import Extreme, FeatureSummary, Seen, Summary
 
 NO_STOP = 1 << 62
@@ -17,10 +20,14 @@ class Scan(NamedTuple):
     summary: Summary
     damage: Damage | None = None
     at_end: bool = False
+    error: OSError | None = None
 
 
 def scan(
-    reader: FrameReader, stop: int = NO_STOP, halted: Callable[[], bool] = lambda: False
+    reader: FrameReader,
+    stop: int = NO_STOP,
+    halted: Callable[[], bool] = bool,
+    reservoir: Reservoir | None = None,
 ) -> Scan:
     """Reads the records that start before `stop`, up to the first damage."""
     native = accelerator.native
@@ -41,8 +48,11 @@ def scan(
             length = reader.next_length()
             if length is None:
                 return Scan(caught_up(), at_end=True)
+            if reservoir and reader.offset >= reservoir.next_offset:
+                reservoir.take(reader.offset, reader.peek_payload(length)[0])
+            pause = min(stop, reservoir.next_offset) if reservoir else stop
             used = native and native.feed(
-                scanner, reader.buffer, reader.start, reader.end, reader.offset, stop
+                scanner, reader.buffer, reader.start, reader.end, reader.offset, pause
             )
             if not used:
                 summary = caught_up()
@@ -50,13 +60,17 @@ def scan(
             reader.advance(used or length + OVERHEAD)
     except DamagedFrame as error:
         return Scan(caught_up(), error.damage)
+    except OSError as error:
+        return Scan(caught_up(), error=error)
+    except Halted:
+        pass
     return Scan(caught_up())
 
 
 def _drain(scanner: object, start: int, end: int) -> Summary:
     records, checksum, raw_features = accelerator.native.drain(scanner)
     features = {
-        name.decode("utf-8", "surrogateescape"): FeatureSummary(
+        sys.intern(name.decode("utf-8", "surrogateescape")): FeatureSummary(
             {(KINDS[shape[0]], shape[1]): Seen._make(shape[2:]) for shape in shapes},
             {KINDS[kind]: (Extreme._make(low), Extreme._make(high)) for kind, low, high in ranges},
             Extreme(math.nan, *nan) if nan else None,

@@ -7,8 +7,10 @@ and `inspect`. Summaries of adjacent runs join, so threads and machines can shar
 from __future__ import annotations
 
 import dataclasses
+import functools
+import marshal
 import math
-from typing import Any, NamedTuple, Sequence, Tuple
+from typing import Any, Dict, NamedTuple, Sequence, Tuple
 
 from ...storage import limits
 from ...storage.wire import UINT64, Malformed
@@ -41,11 +43,32 @@ class Extreme(NamedTuple):
     offset: int
 
 
-@dataclasses.dataclass
+Ranges = Dict[str, Tuple[Extreme, Extreme]]  # By kind.
+
+
 class FeatureSummary:
-    shapes: dict[Shape, Seen] = dataclasses.field(default_factory=dict)
-    ranges: dict[str, tuple[Extreme, Extreme]] = dataclasses.field(default_factory=dict)  # By kind.
-    nan: Extreme | None = None
+    __slots__ = ("_ranges", "nan", "shapes")
+
+    def __init__(
+        self, shapes: dict[Shape, Seen], ranges: Ranges | None = None, nan: Extreme | None = None
+    ) -> None:
+        self.shapes, self.nan = shapes, nan
+        self._ranges: Ranges | bytes = ranges or {}
+
+    def __eq__(self, other: Any) -> bool:
+        return (self.shapes, self.ranges, self.nan) == (other.shapes, other.ranges, other.nan)
+
+    @property
+    def ranges(self) -> Ranges:
+        if isinstance(self._ranges, bytes):
+            rows = marshal.loads(self._ranges)
+            return {row[0]: (Extreme(*row[1:4]), Extreme(*row[4:])) for row in rows}
+        return self._ranges
+
+    def pack(self) -> None:
+        """Shrinks to a tenth. Nothing may be added afterwards."""
+        self.shapes = _shared_shapes(tuple(self.shapes.items()))
+        self._ranges = marshal.dumps([(k, *low, *high) for k, (low, high) in self.ranges.items()])
 
     def count(self, shape: Shape, seen: Seen) -> None:
         if shape not in self.shapes and len(self.shapes) >= MAX_SHAPES and shape[0] != ABSENT:
@@ -128,7 +151,7 @@ class Summary:
                     continue
                 for shape, seen in later.shapes_of(name).items():
                     feature.count(shape, moved(seen))
-                theirs = later.features.get(name, FeatureSummary())
+                theirs = later.features.get(name, FeatureSummary({}))
                 for kind, (low, high) in theirs.ranges.items():
                     feature.widen(kind, moved(low), moved(high))
                 feature.nan = feature.nan or (theirs.nan and moved(theirs.nan))
@@ -151,6 +174,10 @@ class Summary:
         both.extend(later, adjacent=adjacent)
         return both
 
+    def pack(self) -> None:
+        for feature in self.features.values():
+            feature.pack()
+
     def _feature(self, name: str, here: Seen) -> FeatureSummary | None:
         if name not in self.features:
             if len(self.features) >= limits.FEATURES:
@@ -161,6 +188,11 @@ class Summary:
 
     def _note(self, oddity: str, seen: Seen) -> None:
         self.oddities[oddity] = _added(self.oddities.get(oddity), seen)
+
+
+@functools.lru_cache(maxsize=4096)
+def _shared_shapes(items: tuple[tuple[Shape, Seen], ...]) -> dict[Shape, Seen]:
+    return dict(items)
 
 
 def _added(earlier: Seen | None, later: Seen) -> Seen:
