@@ -94,7 +94,7 @@ def _behind(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:
 
 def _write(variable: Any, assignment: Any) -> Write:
     value = assignment.inputs[1]
-    while value.op.type in ("Identity", "Reshape", "Cast"):
+    while value.op.type == "Identity":
         value = value.op.inputs[0]
     names = static_text(value.op.inputs[1]) if value.op.type == "RestoreV2" else None
     if names:

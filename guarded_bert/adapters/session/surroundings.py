@@ -40,14 +40,16 @@ class Surroundings(NamedTuple):
     @property
     def may_load_more(self) -> bool:
         """Whether code of the script's own gets the session before its first step."""
-        return (
-            bool(self.plan and getattr(self.plan.scaffold, "init_fn", None)) or self.may_load_late
-        )
+        return self._has_init_fn or self.may_load_late
+
+    @property
+    def _has_init_fn(self) -> bool:
+        return bool(self.plan and getattr(self.plan.scaffold, "init_fn", None))
 
     @property
     def may_load_late(self) -> bool:
         """The same, for code that runs after the session's own start."""
-        if self.plan and not self.call and _has_a_saver():
+        if self.plan and not (self.call or self._has_init_fn) and _has_a_saver():
             return True
         callbacks = (type(hook).after_create_session for hook in self.hooks)
         return any(not callback.__module__.startswith(_LIBRARIES) for callback in callbacks)

@@ -14,6 +14,7 @@ from ...records.expectation import EVALUATE
 from ...weights import verdict
 from ...weights.damage import DataCheck
 from ...weights.fit import Pair, check_fit
+from ...weights.format.checkpoint import Checkpoint
 from ...weights.latest import latest_checkpoint
 from ...weights.locate import open_checkpoint
 from ...weights.sources import Source, summary_line
@@ -32,6 +33,7 @@ class SessionWeights:
         self._facts, self._around = facts, around
         self._starts: dict[str, str] = {}  # Of the variables that a run has set.
         self._wiped: dict[str, Source] = {}  # By variable, what an initializer has overwritten.
+        self._misfit: list[Finding] = []
         self._sources: Sequence[Source] | None = None
         self.origin: str | None = None
         self.is_settled = False
@@ -77,6 +79,9 @@ class SessionWeights:
         for prefix, writes in restores.items():
             loads = {_name(write): write.tensor or "" for write in writes}
             sources = loading(sources, prefix, loads)
+            # A resource variable takes a tensor of any shape without a word.
+            checkpoint = sources[-1].checkpoint
+            self._misfit += self._misfits(checkpoint, writes) if checkpoint else []
         self._sources = self._facts.sources = sources
 
     def before_step(self, effects: Effects | None) -> Iterator[Finding]:
@@ -96,7 +101,9 @@ class SessionWeights:
         self.is_settled = bool(
             first.sources or wiped or self._around.plan or (effects and effects.trains)
         )
-        if wiped and not any(v.shape and v.start == "data" for v in variables):
+        if self._misfit:
+            yield from self._misfit
+        elif wiped and not any(v.shape and v.start == "data" for v in variables):
             yield _overwritten(len(wiped), self._wiped[wiped[0].name], wiped[0].name)
         elif self.is_settled:
             yield from self._judged(first._replace(variables=variables))
@@ -105,28 +112,32 @@ class SessionWeights:
 
     def why_it_failed(self, effects: Effects, fed: Mapping[str, Any]) -> Iterator[Finding]:
         """After a run that could not restore its variables."""
-        flags, variables = flags_of(self._facts.job), graph_variables()
         for prefix, writes in _restores(effects, fed).items():
-            checkpoint, problems = open_checkpoint(prefix, flags)
+            checkpoint, problems = open_checkpoint(prefix, flags_of(self._facts.job))
             yield from problems
-            if checkpoint is None:
-                continue
-            tensors, folder = checkpoint.tensors, os.path.dirname(prefix)
-            wanted = {w.tensor or "": describe(w.variable, trainable=True) for w in writes}
-            resumes = flags.holding(OUTPUT, folder) and not flags.holding(INIT, prefix)
-            if resumes and flags.usual(INIT) != flags.holding(OUTPUT, folder):
-                saved = [variable._replace(name=name) for name, variable in wanted.items()]
-                found = list(
-                    filter(None, [resuming.mismatch(checkpoint, saved, variables, folder, flags)])
+            if checkpoint:
+                needed = {write.tensor or "" for write in writes}
+                yield from (
+                    self._misfits(checkpoint, writes)
+                    or DataCheck(checkpoint, needed, ()).findings()
                 )
-            else:
-                pairs = [Pair(v, tensors[name]) for name, v in wanted.items() if name in tensors]
-                source = Source(prefix, checkpoint, {v.name: tensor.name for v, tensor in pairs})
-                absent = [variable for name, variable in wanted.items() if name not in tensors]
-                found = check_fit(source, pairs, variables, flags)
-                if absent and not found:
-                    found = [verdict.unmatched(absent, variables, source)]
-            yield from found or DataCheck(checkpoint, wanted, ()).findings()
+
+    def _misfits(self, checkpoint: Checkpoint, writes: Sequence[Write]) -> list[Finding]:
+        flags, variables = flags_of(self._facts.job), graph_variables()
+        prefix, tensors = checkpoint.prefix, checkpoint.tensors
+        wanted = {write.tensor or "": describe(write.variable, trainable=True) for write in writes}
+        folder = os.path.dirname(prefix)
+        # A script that resumes takes the latest checkpoint of a folder, into all that it has.
+        home = flags.holding(OUTPUT, folder) if not flags.holding(INIT, prefix) else None
+        if home and home != flags.usual(INIT) and len(wanted) == len(variables):
+            saved = [variable._replace(name=name) for name, variable in wanted.items()]
+            found = resuming.mismatch(checkpoint, saved, variables, folder, flags)
+            return [found] if found else []
+        pairs = [Pair(v, tensors[name]) for name, v in wanted.items() if name in tensors]
+        source = Source(prefix, checkpoint, {v.name: tensor.name for v, tensor in pairs})
+        absent = [variable for name, variable in wanted.items() if name not in tensors]
+        misfits = check_fit(source, pairs, variables, flags)
+        return misfits or ([verdict.unmatched(absent, variables, source)] if absent else [])
 
     def _known_sources(self) -> Sequence[Source]:
         return sources_of(self._facts) if self._sources is None else self._sources
