@@ -8,6 +8,7 @@ import dataclasses
 import weakref
 from typing import Any, Callable, ContextManager, Iterator, Sequence
 
+from ..families.config import BertConfig
 from ..findings import ERROR, NOTE, Coverage, Finding, Flags, Policy, Report
 from ..findings.log import logger, say
 from ..findings.net import net
@@ -32,6 +33,9 @@ class RunningJob:
     findings: list[Finding] = dataclasses.field(default_factory=list)  # All that were logged.
     coverage: dict[object, Coverage] = dataclasses.field(default_factory=dict)  # By what was read.
     eager: Facts | None = None
+    training_input: InputCheck | None = None  # The latest.
+    compared: set[object] = dataclasses.field(default_factory=set)  # Training and other inputs.
+    has_probed: bool = False
     _lines: set[str] = dataclasses.field(default_factory=set)
 
     def tell(self, line: str) -> None:
@@ -71,6 +75,7 @@ class Facts:
     sources: Sequence[Source] = ()
     allow_missing: list[str] = dataclasses.field(default_factory=list)
     restored: str | None = None
+    config: BertConfig | None = None  # If a builder was given one.
     policy: Policy | None = None  # The first that a guarded call was given.
     weights_policy: Policy | None = None
     watched: bool = False  # Whether a hook or a callback guards the loop.

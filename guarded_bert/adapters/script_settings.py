@@ -43,7 +43,7 @@ def suspects(job: RunningJob) -> Iterator[Finding]:
         return
     flags = flags_of(job)
     yield from _model_files(flags)
-    checkpoint = _path(flags, INIT)
+    checkpoint = path_in(flags, INIT)
     yield from open_checkpoint(checkpoint, flags)[1] if checkpoint else ()
     yield from check_patterns(job, ())
 
@@ -66,7 +66,7 @@ def _could_list(given: object, read: Sequence[str]) -> bool:
 
 
 def _model_files(flags: Flags) -> Iterator[Finding]:
-    config_file, vocab_file = _path(flags, CONFIG), _path(flags, VOCABULARY_FILE)
+    config_file, vocab_file = path_in(flags, CONFIG), path_in(flags, VOCABULARY_FILE)
     config, problems = load_config(config_file)
     yield from problems
     length = (flags.values or {}).get(flags.usual(SIZES[LENGTH]) or "")
@@ -75,7 +75,7 @@ def _model_files(flags: Flags) -> Iterator[Finding]:
     yield from load_vocabulary(vocab_file, config)[1] if vocab_file else ()
 
 
-def _path(flags: Flags, setting: Setting) -> str | None:
+def path_in(flags: Flags, setting: Setting) -> str | None:
     """Not a pipe, which only the script may read."""
     value = (flags.values or {}).get(flags.usual(setting) or "")
     path = os.fspath(value) if isinstance(value, (str, os.PathLike)) else None

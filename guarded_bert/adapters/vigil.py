@@ -8,6 +8,7 @@ from ..findings import NOTE, Policy, Report, unchecked
 from ..findings.text import plural
 from ..records.input_check import InputCheck
 from . import background
+from .data.meaning import start_probe
 from .errors import guard_error
 from .job_state import Facts
 
@@ -20,6 +21,7 @@ class Vigil:
         self._facts, self._policy = facts, policy
         self._inputs: list[InputCheck] = []
         self._stop = threading.Event()
+        self._probe: threading.Thread | None = None
         self.clock = background.StallClock(self._inputs, policy.stall_seconds * patience)
         self.clock.watch(policy, self._stop, self.deliver)
 
@@ -29,9 +31,16 @@ class Vigil:
         self._inputs += new
         if any(check.unread() for check in new):
             background.scan_the_rest(new, self._policy, self._stop, self._deliver_scan)
+        self._probe = self._probe or start_probe(self._facts, self.deliver)
+
+    def wait_for_probe(self) -> None:
+        """A job may be shorter than the probe's few seconds."""
+        if self._probe:
+            self._probe.join()
 
     def stop(self) -> None:
         self._stop.set()
+        self.wait_for_probe()
 
     def deliver(self, report: Report) -> None:
         """May be called from any thread."""

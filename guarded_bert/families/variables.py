@@ -11,6 +11,7 @@ from .config import DEPTH, INNER_WIDTH, LABELS, VOCABULARY, WIDTH, BertConfig
 from .layouts import Layout
 
 _H, _I, _V = WIDTH, INNER_WIDTH, VOCABULARY
+WORD_TABLE, WORD_BIAS = "embeddings/word_embeddings", "cls/predictions/output_bias"
 SLOT_SUFFIXES = ("/adam_m", "/adam_v")
 STEP = "global_step"
 

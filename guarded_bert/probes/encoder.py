@@ -7,7 +7,8 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from .weights import POSITIONS, SEGMENTS, WORD_BIAS, WORDS, Array, Weights
+from ..families.variables import WORD_BIAS, WORD_TABLE
+from .weights import POSITIONS, SEGMENTS, Array, Weights
 
 
 class Question(NamedTuple):
@@ -86,7 +87,7 @@ def _spans(lengths: Sequence[int]) -> list[slice]:
 
 
 def _word_blocks(weights: Weights, ids: Array) -> Iterator[tuple[int, Array, Array]]:
-    for start, block in weights.blocks(WORDS):
+    for start, block in weights.blocks(WORD_TABLE):
         yield start, block, (ids >= start) & (ids < start + len(block))
 
 

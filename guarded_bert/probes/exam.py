@@ -9,9 +9,10 @@ from typing import NamedTuple, Sequence
 import numpy as np
 
 from ..families.text_features import USUAL_FRAMES, Frame
+from ..families.variables import WORD_TABLE
 from ..records.texts import Text
 from .encoder import Question
-from .weights import POSITIONS, SEGMENTS, WORDS, Array, CannotProbe, Weights
+from .weights import POSITIONS, SEGMENTS, Array, CannotProbe, Weights
 
 _LONGEST_ROW, _SHORTEST_ROW = 48, 7
 _ROUND_TOKENS, _SCREEN_TOKENS, _FEWEST_ANSWERS = 384, 96, 24
@@ -50,7 +51,7 @@ class Exam:
         self, weights: Weights, texts: Sequence[Text], frame: Frame, unknown_id: int | None
     ) -> None:
         self.frame, self._unknown_id = frame, unknown_id
-        self._words, self._segments = weights.rows_of(WORDS), weights.rows_of(SEGMENTS)
+        self._words, self._segments = weights.rows_of(WORD_TABLE), weights.rows_of(SEGMENTS)
         self._longest = min(weights.rows_of(POSITIONS), _LONGEST_ROW)
         self._rng = random.Random(0)
         # A word with little around it is hard for any model, so the longer half is used.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from typing import NamedTuple, Sequence
@@ -11,11 +12,12 @@ import numpy as np
 from ..families.config import BertConfig
 from ..families.hugging_face import TANH_GELUS
 from ..families.text_features import GOOGLES_FRAME, USUAL_FRAMES, Frame
+from ..families.variables import WORD_TABLE
 from ..records.texts import Texts, Vocabulary
 from ..weights.format.checkpoint import Checkpoint
 from .encoder import ACTIVATIONS, Question, losses
 from .exam import Exam, Reading, Score
-from .weights import WORDS, CannotProbe, Weights
+from .weights import CannotProbe, Weights
 
 # Losses, as shares of the loss of a blind guess. docs/data-checks.md says how they were set.
 _READS_WELL, _UNREADABLE = 0.5, 0.7
@@ -39,14 +41,14 @@ def probe(
     checkpoint: Checkpoint, config: BertConfig | None, texts: Texts, vocabulary: Vocabulary
 ) -> Verdict:
     """Raises CannotProbe or OSError. Without a config, the usual heads and activation are used."""
-    weights = Weights(checkpoint)
     first, last, mask = texts.special_ids()
     frame = vocabulary.frame or GOOGLES_FRAME
     if first is not None and last is not None and (first, last) != frame[:2]:
         frame = Frame(first, last, last + 1)
     frame = frame if mask is None else frame._replace(mask=mask)
-    exam = Exam(weights, texts.items, frame, texts.unknown_id(vocabulary))
-    with np.errstate(all="ignore"):
+    with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
+        weights = Weights(checkpoint, stack)
+        exam = Exam(weights, texts.items, frame, texts.unknown_id(vocabulary))
         return _Probe(weights, exam, _reading(weights, config)).verdict(framed=first is not None)
 
 
@@ -62,7 +64,7 @@ def _reading(weights: Weights, config: BertConfig | None) -> Reading:
 class _Probe:
     def __init__(self, weights: Weights, exam: Exam, given: Reading) -> None:
         self._weights, self._exam, self._given = weights, exam, given
-        self._chance = math.log(weights.rows_of(WORDS))
+        self._chance = math.log(weights.rows_of(WORD_TABLE))
 
     def verdict(self, framed: bool) -> Verdict:
         exam, given = self._exam, self._given

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+import contextlib
+import tempfile
+from typing import Any, BinaryIO, Iterator, Mapping
 
 import numpy as np
 
 from ..families.config import VOCABULARY, BertConfig
 from ..families.layouts import Layout
-from ..families.variables import implied_sizes, model_variables
+from ..families.variables import WORD_BIAS, WORD_TABLE, implied_sizes, model_variables
 from ..storage import files
 from ..storage.limits import MIB
-from ..weights.format.checkpoint import Checkpoint
+from ..weights.format.checkpoint import Checkpoint, Tensor
 
 Array = Any
 
-WORDS, WORD_BIAS = "embeddings/word_embeddings", "cls/predictions/output_bias"
 SEGMENTS, POSITIONS = "embeddings/token_type_embeddings", "embeddings/position_embeddings"
 
 _HEAD = "cls/predictions"
@@ -30,46 +31,68 @@ class CannotProbe(Exception):
 class Weights:
     """The encoder's tensors go by their names within its scope. Its sizes are the checkpoint's."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint, tensors = checkpoint, checkpoint.tensors
-        if WORD_BIAS not in tensors:
-            raise CannotProbe("the checkpoint has no masked-LM head")
-        scopes = [name[: -len(WORDS)] for name in tensors if name.endswith(f"/{WORDS}")]
-        self._scope = min(scopes, key=len, default="")
-        own = [t for t in tensors.values() if t.name.startswith(self._scope)]
-        sizes = {VOCABULARY: 0, **implied_sizes((t.name, t.shape) for t in own)}
-        config = BertConfig(**{k: v for k, v in sizes.items() if k in BertConfig._fields})  # type: ignore[arg-type]
+    def __init__(self, checkpoint: Checkpoint, stack: contextlib.ExitStack) -> None:
+        """The files stay open as long as the stack, even if a job retires the checkpoint."""
+        config, self._tensors = _model_in(checkpoint.tensors)
         self.depth, self.width = config.num_hidden_layers, config.hidden_size
-        layout = Layout("", (), (_HEAD,), encoder_scope=self._scope.rstrip("/"))
-        for variable in model_variables(config, layout):
-            tensor = tensors.get(variable.name)
-            if tensor is None or tensor.shape != variable.shape or not tensor.size:
-                raise CannotProbe("the checkpoint's model is not BERT")
-            if len(tensor.pieces) != 1 or tensor.dtype not in _TYPES:
-                raise CannotProbe("the checkpoint's tensors are partitioned, or of a rare type")
+        self._places: dict[str, tuple[Any, int]] = {}
+        shards = {
+            shard: stack.enter_context(files.open_binary(checkpoint.shard_path(shard)))
+            for shard in {tensor.pieces[0].shard for tensor in self._tensors.values()}
+        }
+        for name, tensor in self._tensors.items():
+            self._places[name] = shards[tensor.pieces[0].shard], tensor.pieces[0].offset
+        if files.has_scheme(checkpoint.prefix):
+            self._copy_to(stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
 
     def rows_of(self, name: str) -> int:
-        return self._checkpoint.tensors[self._full(name)].shape[0]
+        return self._tensors[name].shape[0]
 
     def __getitem__(self, name: str) -> Array:
         return self._read(name, 0, self.rows_of(name))
 
     def blocks(self, name: str) -> Iterator[tuple[int, Array]]:
         """A table that may be large: the number of each block's first row, and the block."""
-        tensor = self._checkpoint.tensors[self._full(name)]
-        step = max(_BLOCK_BYTES * tensor.shape[0] // tensor.size, 1)
-        for start in range(0, tensor.shape[0], step):
-            yield start, self._read(name, start, min(step, tensor.shape[0] - start))
-
-    def _full(self, name: str) -> str:
-        return name if name.startswith(_HEAD) else self._scope + name
+        rows = self.rows_of(name)
+        step = max(_BLOCK_BYTES * rows // self._tensors[name].size, 1)
+        for start in range(0, rows, step):
+            yield start, self._read(name, start, min(step, rows - start))
 
     def _read(self, name: str, start: int, count: int) -> Array:
-        tensor = self._checkpoint.tensors[self._full(name)]
-        (piece,) = tensor.pieces
+        tensor, (file, offset) = self._tensors[name], self._places[name]
         values = np.empty((count, *tensor.shape[1:]), _TYPES[tensor.dtype])
-        with files.open_binary(self._checkpoint.shard_path(piece.shard)) as file:
-            file.seek(piece.offset + start * (values.nbytes // count))
-            if file.readinto(values.reshape(-1).view("uint8").data) != values.nbytes:
-                raise CannotProbe("the checkpoint's data is cut short")
+        file.seek(offset + start * (values.nbytes // count))
+        if file.readinto(values.reshape(-1).view("uint8").data) != values.nbytes:
+            raise CannotProbe("the checkpoint's data is cut short")
         return values.astype("float32", copy=False)
+
+    def _copy_to(self, copy: BinaryIO) -> None:
+        """Remote storage is read once and in order, since each step back costs a large fetch."""
+        for name, tensor in sorted(self._tensors.items(), key=lambda item: item[1].pieces):
+            (file, offset), self._places[name] = self._places[name], (copy, copy.tell())
+            file.seek(offset)
+            for done in range(0, tensor.size, _BLOCK_BYTES):
+                size = min(_BLOCK_BYTES, tensor.size - done)
+                if copy.write(file.read(size)) != size:
+                    raise CannotProbe("the checkpoint's data is cut short")
+
+
+def _model_in(tensors: Mapping[str, Tensor]) -> tuple[BertConfig, dict[str, Tensor]]:
+    if WORD_BIAS not in tensors:
+        raise CannotProbe("the checkpoint has no masked-LM head")
+    scopes = [name[: -len(WORD_TABLE)] for name in tensors if name.endswith(f"/{WORD_TABLE}")]
+    scope = min(scopes, key=len, default="")
+    shapes = ((name, tensor.shape) for name, tensor in tensors.items() if name.startswith(scope))
+    sizes: dict[str, Any] = {VOCABULARY: 0, **implied_sizes(shapes)}
+    config = BertConfig(**{key: size for key, size in sizes.items() if key in BertConfig._fields})
+    if config.num_hidden_layers > len(tensors):
+        raise CannotProbe("the checkpoint's model is not BERT")
+    found = {}
+    for name, shape, *_ in model_variables(config, Layout("", (), (_HEAD,), scope.rstrip("/"))):
+        tensor = tensors.get(name)
+        if tensor is None or tensor.shape != shape or not tensor.size:
+            raise CannotProbe("the checkpoint's model is not BERT")
+        if len(tensor.pieces) != 1 or tensor.dtype not in _TYPES:
+            raise CannotProbe("the checkpoint's tensors are partitioned, or of a rare type")
+        found[name if name.startswith(_HEAD) else name[len(scope) :]] = tensor
+    return config, found

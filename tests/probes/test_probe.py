@@ -1,6 +1,8 @@
 """The masked-LM probe on tiny models, through `check`."""
 
+import contextlib
 import json
+import os
 
 import numpy as np
 import pytest
@@ -63,8 +65,10 @@ def test_the_losses_are_tensorflows(activation, monkeypatch):
         )
         for r in records
     ]
-    ours = losses(weights_module.Weights(open_checkpoint("m/ckpt")[0]), questions)
-    assert np.allclose(ours, theirs, atol=1e-4)
+    for prefix in ("m/ckpt", f"file://{os.getcwd()}/m/ckpt"):
+        with contextlib.ExitStack() as stack:
+            ours = losses(weights_module.Weights(open_checkpoint(prefix)[0], stack), questions)
+        assert np.allclose(ours, theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -132,6 +132,7 @@ def _check(
     flags = flags_of(facts.job)
     flags = flags if flags.values else Flags()  # The builders' arguments have the usual names.
     config, findings = load_config(extras.bert_config)
+    facts.config = config or facts.config
     check = InputCheck(
         patterns,
         dataclasses.replace(reader, tensorflow_1=compat.is_tensorflow_1(), flags=flags),

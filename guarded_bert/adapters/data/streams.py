@@ -18,10 +18,12 @@ from ..graph.pipeline import Pipeline, Stream
 from ..job_state import Facts
 from ..script_flags import flags_of
 from ..script_settings import check_patterns
+from .meaning import compare_with_training, vocabulary_of
 
 
 def read_input(facts: Facts, key: object, check: InputCheck) -> Report:
     """Reads what the job has time for, and keeps the check for the rest of the job."""
+    check.vocabulary = vocabulary_of(facts.job)
     if facts.job.thorough:
         check.read_all()
     else:
@@ -30,6 +32,7 @@ def read_input(facts: Facts, key: object, check: InputCheck) -> Report:
     report = report_of(facts, check)
     if report.ok:
         facts.job.tell(str(report.coverage))
+        report += compare_with_training(facts.job, check)
     return report
 
 

@@ -68,6 +68,8 @@ class SessionWatch:
     def finish(self, session: Any) -> None:
         """The session is ending without an error, or with an OutOfRangeError that it swallows."""
         swallowed = sys.exc_info()[1]
+        if self.guard.vigil:
+            self.guard.vigil.wait_for_probe()
         self.raise_alarm()
         if isinstance(swallowed, tf.errors.OutOfRangeError):
             self.guard.raise_explained(swallowed)
