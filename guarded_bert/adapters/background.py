@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -23,6 +24,7 @@ from ..weights.damage import checkpoint_faults
 Deliver = Callable[[Report], None]
 
 _SECONDS_BEFORE_SECOND_LOOK = 0.5
+_SECONDS_TO_WIND_UP = 10.0
 
 
 def _start(work: Callable[[], None], name: str) -> threading.Thread:
@@ -56,10 +58,17 @@ def scan_the_rest(
             with net("the rest of the input", lambda fault: deliver(Report.of([fault], policy))):
                 for report in check.read_the_rest(halted) if check.unread() else ():
                     deliver(_without_read_errors(report))
+        atexit.unregister(wind_up)
+
+    def wind_up() -> None:
+        """Python's exit aborts the process if a daemon thread then returns from TensorFlow."""
+        stop.set()
+        thread.join(_SECONDS_TO_WIND_UP)
 
     unread = sum(len(check.unread()) for check in inputs)
     say(f"reading the rest of {plural(unread, 'input file')} in the background")
-    _start(scan, "scan")
+    atexit.register(wind_up)
+    thread = _start(scan, "scan")
 
 
 def _without_read_errors(report: Report) -> Report:
@@ -120,15 +129,9 @@ class SaveVerifier:
         if not files.exists(prefix + ".index"):
             return []  # The Saver has retired it meanwhile, or keeps its files elsewhere.
         help = "check the space and health of output_dir's disk; resume from an earlier checkpoint"
-        return [
-            dataclasses.replace(
-                finding.noting("the job has just saved this checkpoint"),
-                help=finding.help
-                if finding.rule in ("checkpoint-not-finite", "unchecked")
-                else help,
-            )
-            for finding in findings
-        ]
+        own_help = ("checkpoint-not-finite", "unchecked")
+        noted = (finding.noting("the job has just saved this checkpoint") for finding in findings)
+        return [f if f.rule in own_help else dataclasses.replace(f, help=help) for f in noted]
 
 
 class StallClock:

@@ -26,7 +26,6 @@ _READ_RULES = ("truncated-record", "corrupt-record", "not-a-tfrecord", "wrong-co
 _PARSE_RULES = ("feature-length", "missing-feature", "feature-type", "not-an-example")
 # Plain Python errors, which mean something only if the script's own files bear them out.
 _NEED_PROOF = ("invalid-config", "vocab-mismatch")
-_LEAST_SECONDS = 120.0  # The job is over anyway, and the file's name is worth some wait.
 
 
 @contextlib.contextmanager
@@ -122,7 +121,7 @@ def _is_tensorflows(error: Exception, frames: str) -> bool:
 def _look_again(inputs: Sequence[InputCheck]) -> list[Finding]:
     findings: list[Finding] = []
     for check in inputs:
-        findings += check.look_again(max(check.policy.scan_seconds, _LEAST_SECONDS))
+        findings += check.look_again(check.policy.scan_seconds)
     return findings
 
 

@@ -25,7 +25,6 @@ _ERRNOS = {
     "NotFoundError": errno.ENOENT,
     "PermissionDeniedError": errno.EACCES,
     "UnauthenticatedError": errno.EACCES,
-    "UnimplementedError": errno.EINVAL,
 }
 
 

@@ -12,7 +12,7 @@ from support import data
 from support.commands import command, process
 
 import guarded_bert
-from guarded_bert.cli.main import COMMANDS
+from guarded_bert.cli.main import COMMANDS, main
 from guarded_bert.findings.rules import RULES
 
 PROGRAM = [sys.executable, "-m", "guarded_bert"]
@@ -175,3 +175,24 @@ def test_the_commands_work_without_tensorflow():
         *data.LENGTHS,
     ]
     assert "error[tensorflow-version]" in process("pretrain", *job, **blocked).err
+
+
+@pytest.mark.parametrize(
+    ("redirection", "code"), [("2>&-", 1), ("2>/dev/full", 1), (">&-", 2), (">/dev/full", 2)]
+)
+def test_closed_and_full_streams(redirection, code):
+    data.cut(data.write("a", data.records()), -3)
+    shell = ["sh", "-c", f'"$@" {redirection}', "sh", *PROGRAM, "check", "--input_file=a"]
+    done = subprocess.run(shell, capture_output=True, text=True)
+    assert done.returncode == code and "Traceback" not in done.stderr
+    assert "truncated-record" in done.stdout or "cannot write the result" in done.stderr
+
+
+def test_a_fault_in_a_command_is_never_a_verdict(monkeypatch, guard_faults, capsys):
+    data.shards()
+    monkeypatch.setattr("guarded_bert.records.input_check.sample", lambda *args: 1 / 0)
+    assert main(["check", "--input_file=data/*"]) == 2
+    monkeypatch.setattr("guarded_bert.cli.manifest.write_manifest", lambda *args: 1 / 0)
+    assert main(["manifest", "--input_file=data/*", "--manifest=m"]) == 2
+    assert "ZeroDivisionError" in capsys.readouterr().err
+    guard_faults.clear()
