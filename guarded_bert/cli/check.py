@@ -108,7 +108,8 @@ def _job(args: Arguments) -> Job:
     if CANDIDATES in sizes:
         layout = layout or next(each for each in LAYOUTS.values() if CANDIDATES in each.size_names)
     if job.mode:
-        layout, sizes = layout or job.layout, {**DEFAULT_SIZES, **sizes}
+        usual = job.layout if args.eval_file is None else None  # Pretraining has no such file.
+        layout, sizes = layout or usual, {**DEFAULT_SIZES, **sizes}
     return job._replace(
         layout=layout,
         sizes=sizes,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Callable, Iterable, Iterator, Sequence
 from ..families.config import ACTIVATION, ACTIVATIONS, VOCABULARY, BertConfig
 from ..families.flags import EVAL_BATCH, EVAL_INPUT, INIT, INPUT, OUTPUT, TRAIN_BATCH
 from ..families.hugging_face import RELATIVES_KEYS
-from ..families.layouts import LAYOUTS, LENGTH
+from ..families.layouts import CLASSIFIER, LAYOUTS, LENGTH, layout_with
 from ..families.text_features import FINE_TUNING_BUFFER
 from ..findings import WARNING, Finding, Policy, Report, attempt
 from ..findings.failure import Failure
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from .configured_weights import JobCheckpoints
 
 Read = Callable[[InputCheck], None]
+
+_OF_A_SETTING = ("casing-mismatch", "feature-length", "missing-feature", "vocab-mismatch")
 
 
 def check_job(job: Job, policy: Policy, read: Read | None = None) -> Report:
@@ -144,15 +146,13 @@ class _WholeCheck:
         self, patterns: Sequence[str], mode: str | None, manifest: str | None
     ) -> None:
         job, read = self._job, self._read
-        one_pass = job.layout and job.layout.one_pass_evaluation
+        drops = job.use_tpu and mode == EVALUATE and job.layout and job.layout.one_pass_evaluation
         reader = Expectation(
             job.layout,
             job.sizes,
             mode=mode,
             compression=job.compression,
-            least_records=job.eval_batch_size
-            if job.use_tpu and mode == EVALUATE and one_pass
-            else 1,
+            least_records=job.eval_batch_size if drops else 1,
             flags=job.flags,
             source=Source(EVAL_INPUT if patterns is job.eval_patterns else INPUT),
         )
@@ -166,10 +166,15 @@ class _WholeCheck:
             reuse=read is None,
             can_skip_damage=True,
         )
-        if len(check.paths) == 1:  # BERT's fine-tuning reader takes no more.
-            check.reader = dataclasses.replace(reader, shuffle_buffer=FINE_TUNING_BUFFER)
         self._add(attempt("the records", lambda: (read or InputCheck.read_in_time)(check) or ()))
-        self._report += check.report(reading_on=read is None)
+        found = [file.known.features for file in check.file_set.files.values()]
+        if len(found) == 1 and layout_with(found[0]) is CLASSIFIER:  # BERT's reader is known.
+            check.reader = dataclasses.replace(check.reader, shuffle_buffer=FINE_TUNING_BUFFER)
+        report = check.report(reading_on=read is None)
+        # One setting that is wrong for both inputs is one cause.
+        told = {f.message for f in self._report.findings if f.rule in _OF_A_SETTING}
+        news = (finding for finding in report.findings if finding.message not in told)
+        self._report += Report(tuple(news), report.coverage)
         self._reader = self._reader if self._inputs else check.settled
         self._inputs.append(check)
 

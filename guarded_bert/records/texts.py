@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 import itertools
+import operator
+import random
 from typing import Iterable, Mapping, NamedTuple, Sequence
 
 from ..families import text_features as names
@@ -17,7 +19,8 @@ from .rules.values import CLASSES, Bound
 from .scan.sample import Row
 from .scan.summary import Shape, Summary
 
-_MOST_TEXTS = 1000
+_MOST_TEXTS = 512
+_SHORTEST_TEXT = 8  # A shorter list that indexes a table holds categories.
 
 
 class Vocabulary(NamedTuple):
@@ -55,6 +58,7 @@ class Roles(NamedTuple):
         scalars = [name for name, (_, length) in shapes.items() if length == 1]
         lists = [name for name, (kind, length) in shapes.items() if kind == INT64 and length != 1]
         tables = [name for name in lists if name in bounds and bounds[name].unit != CLASSES]
+        tables = [name for name in tables if shapes[name][1] >= _SHORTEST_TEXT]
         tables.sort(key=lambda name: -bounds[name].value)
         classes = [name for name in scalars if name in bounds and bounds[name].unit == CLASSES]
         labels = [name for name in (*classes, *names.CLASS_LABELS) if not read or name in read]
@@ -80,8 +84,13 @@ class Text(NamedTuple):
 
     ids: tuple[int, ...]
     segments: tuple[int, ...]
-    hidden: Mapping[int, int]  # By position, the ids that stood in for predicted tokens.
+    as_stored: tuple[int, ...]
     row: Row
+
+    @property
+    def hidden(self) -> dict[int, int]:
+        """By position, the ids that stand in for predicted tokens."""
+        return {at: id_ for at, id_ in enumerate(self.as_stored) if id_ != self.ids[at]}
 
 
 class Texts(NamedTuple):
@@ -97,9 +106,7 @@ class Texts(NamedTuple):
         split = reader.sizes.get(LENGTH) if CANDIDATES in reader.sizes else None
         split = split or (row_length(rows, length) if length > 0 else None)
         most = max(_MOST_TEXTS * split // length, 1) if split and length > 0 else _MOST_TEXTS
-        found = [
-            each for row in rows[:: len(rows) // most + 1] for each in texts_in(row, roles, split)
-        ]
+        found = [each for row in _spread(rows, most) for each in texts_in(row, roles, split)]
         items = [text for text, _ in found if text.ids]  # All-zero rows only fill a last batch.
         padded = not split and all(width == length for _, width in found)
         return cls(roles, rows, items, length if padded else None, split)
@@ -108,7 +115,7 @@ class Texts(NamedTuple):
         """The id that rows begin with, that they end with, and that hides their predictions."""
         first = _usual((text.ids[0] for text in self.items), 0.9)
         last = _usual((text.ids[-1] for text in self.items), 0.9)
-        mask = _usual((id_ for text in self.items for id_ in text.hidden.values()), 0.5)
+        mask = _usual((id_ for text in self.items[:32] for id_ in text.hidden.values()), 0.5)
         return (None, None, mask) if None in (first, last) else (first, last, mask)
 
     def unknown_id(self, vocabulary: Vocabulary) -> int | None:
@@ -120,7 +127,8 @@ class Texts(NamedTuple):
 
 def texts_in(row: Row, roles: Roles, split: int | None) -> Iterable[tuple[Text, int | None]]:
     """Each sequence of a record, with its padded length if a mask tells it from its padding."""
-    ids, mask = list(row.values(roles.tokens)), row.values(roles.mask)
+    stored, mask = row.values(roles.tokens), row.values(roles.mask)
+    ids = list(stored)
     segments = row.values(roles.segments)
     segments = segments if len(segments) == len(ids) else [0] * len(ids)
     predictions = zip(
@@ -128,29 +136,27 @@ def texts_in(row: Row, roles: Roles, split: int | None) -> Iterable[tuple[Text, 
         row.values(names.PREDICTED_IDS),
         row.values(names.PREDICTION_WEIGHTS, FLOAT) or row.values(names.PREDICTED_AT),
     )
-    answers = {at: id_ for at, id_, weight in predictions if weight and 0 <= at < len(ids)}
-    hidden = {at: ids[at] for at in answers}
-    for at, id_ in answers.items():
-        ids[at] = id_
+    for at, id_, weight in predictions:
+        if weight and 0 <= at < len(ids):
+            ids[at] = id_
     for start in range(0, len(ids), split or len(ids) or 1):
-        span = range(start, min(start + (split or len(ids)), len(ids)))
+        span = slice(start, start + (split or len(ids)))
+        own, kept = ids[span], mask[span]
         # Some code bases mark the padding, and not the text.
-        masked = len(mask) == len(ids) and len({ids[at] for at in span if not mask[at]}) <= 1
-        real = [at for at in span if mask[at]] if masked else _unpadded(ids, span)
-        yield (
-            Text(
-                tuple(ids[at] for at in real),
-                tuple(segments[at] for at in real),
-                {index: hidden[at] for index, at in enumerate(real) if at in hidden},
-                row,
-            ),
-            len(span) if masked else None,
-        )
+        padding = set(itertools.compress(own, map(operator.not_, kept)))
+        masked = len(mask) == len(ids) and len(padding) <= 1
+        if not masked:
+            kept = [1] * len(list(itertools.dropwhile(operator.not_, reversed(own))))
+        parts = (own, segments[span], stored[span])
+        real, real_segments, as_stored = (tuple(itertools.compress(part, kept)) for part in parts)
+        yield Text(real, real_segments, as_stored, row), len(own) if masked else None
 
 
-def _unpadded(ids: Sequence[int], span: range) -> list[int]:
-    real = list(itertools.dropwhile(lambda at: ids[at] == 0, reversed(span)))
-    return real[::-1]
+def _spread(rows: Sequence[Row], most: int) -> Sequence[Row]:
+    """Not by a fixed stride, which rows that take turns would fall in with."""
+    if len(rows) <= most:
+        return rows
+    return [rows[at] for at in sorted(random.Random(0).sample(range(len(rows)), most))]
 
 
 def _usual(values: Iterable[int], share: float) -> int | None:

@@ -33,6 +33,11 @@ def test_capitals_that_became_unknown(spelling):
     assert findings(labelled(cased), f"--vocab_file={text.cased_vocabulary()}") == []
 
 
+def test_capitals_in_rows_that_begin_mid_sentence():
+    cut = [[*ids[:4], 110, UNK, *ids[4:], 110] for ids in sentences(60)]
+    assert "sampled sentences" in warning(labelled(cut), "casing-mismatch")["notes"][0]
+
+
 def test_unknown_tokens_that_are_not_capitals():
     scattered = [[UNK if id_ % 3 == 0 else id_ for id_ in ids] for ids in sentences(200)]
     bulleted = [[UNK, *ids] for ids in sentences(200)]
@@ -116,10 +121,9 @@ def test_one_class_is_wrong_only_for_training():
 
 
 @pytest.mark.parametrize("form", ["plain", "gzip", "remote"])
-@pytest.mark.parametrize(("count", "classes"), [(2000, 2), (15000, 2), (15000, 20)])
+@pytest.mark.parametrize(("count", "classes"), [(2000, 2), (15000, 20)])
 def test_ordered_by_label(count, classes, form):
-    if form == "remote" and classes > 2:
-        pytest.skip("on remote storage only the sample is judged, and it shows few classes")
+    classes = 2 if form == "remote" else classes  # Only its sample is read, which shows no more.
     by_class = [labelled(sentences(50, seed), [seed] * 50) for seed in range(classes)]
     frames = [f for own in by_class for f in list(map(data.frame, own)) * (count // classes // 50)]
     path = f"file://{os.getcwd()}/train" if form == "remote" else "train"
@@ -195,6 +199,11 @@ def test_the_evaluation_file_is_checked_too():
     data.cut(data.write("eval", labelled(sentences(30, seed=1))), -3)
     found = findings(labelled(sentences(30)), "--eval_file=eval")
     assert only(found, "truncated-record")["path"] == "eval"
+
+
+def test_one_wrong_length_for_both_sets_is_one_finding():
+    words = [f"--eval_file={data.write('eval', labelled(sentences(30, seed=1)))}", "--do_train"]
+    assert only(findings(labelled(sentences(30)), *words), "feature-length")["found"] == 32
 
 
 def test_ignoring_a_cause_shows_the_next():

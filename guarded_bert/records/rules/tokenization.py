@@ -99,8 +99,7 @@ def _repeated(texts: Texts, vocabulary: Vocabulary) -> Iterator[Finding]:
 
 def _mostly_unknown(texts: Texts, unknown_id: int) -> Iterator[Finding]:
     tokens = sum(len(text.ids) for text in texts.items)
-    seen = (text.hidden.get(at, id_) for text in texts.items for at, id_ in enumerate(text.ids))
-    share = sum(id_ == unknown_id for id_ in seen) / tokens
+    share = sum(text.as_stored.count(unknown_id) for text in texts.items) / tokens
     if share >= 0.5 and tokens >= _FEWEST_TOKENS:
         yield _finding(
             "mostly-unknown-tokens",
@@ -113,24 +112,31 @@ def _mostly_unknown(texts: Texts, unknown_id: int) -> Iterator[Finding]:
 
 
 def _not_lower_cased(texts: Texts, unknown_id: int, flags: Flags) -> Iterator[Finding]:
-    """A foreign script is unknown all through a row. A capital is so mostly at its start."""
+    """A foreign script is unknown all through a sentence. A capital is so mostly at its start."""
     rows = [text.ids for text in texts.items if len(text.ids) > 4]
-    if len(rows) < _FEWEST_ROWS:
+    unknown = sum(ids[2:].count(unknown_id) for ids in rows)
+    if len(rows) < _FEWEST_ROWS or not unknown:
         return
-    opening = sum(ids[1] == unknown_id for ids in rows) / len(rows)
-    later = sum(ids[2:].count(unknown_id) for ids in rows) / sum(len(ids) - 2 for ids in rows)
-    if later >= 0.005 and opening >= max(0.3, 2.5 * later):
-        yield _finding(
-            "casing-mismatch",
-            "cased text probably went through an uncased vocabulary without lower-casing",
-            texts,
-            found=round(opening, 3),
-            notes=(
-                f"{UNKNOWN} is the first word of {opening:.0%} of {len(rows):,} sampled rows, "
-                f"and {later:.1%} of the later tokens",
-            ),
-            help=f"write the data again {_with_lower_casing(True, flags)}",
-        )
+    overall = unknown / sum(len(ids) - 2 for ids in rows)
+    # Pretraining rows may begin anywhere. The token that most often ends a row is the full stop.
+    endings = collections.Counter(ids[-2] for ids in rows if ids[-2] != unknown_id)
+    stop = max(endings, key=endings.__getitem__, default=None)
+    after_stop = [new for ids in rows for old, new in zip(ids, ids[1:-1]) if old == stop]
+    for what, openers in (("rows", [ids[1] for ids in rows]), ("sentences", after_stop)):
+        share = openers.count(unknown_id) / len(openers) if len(openers) >= _FEWEST_ROWS else 0
+        if overall >= 0.005 and share >= max(0.3, 2.5 * overall):
+            yield _finding(
+                "casing-mismatch",
+                "cased text probably went through an uncased vocabulary without lower-casing",
+                texts,
+                found=round(share, 3),
+                notes=(
+                    f"{UNKNOWN} is {overall:.1%} of the tokens, but the first word of "
+                    f"{share:.0%} of {len(openers):,} sampled {what}",
+                ),
+                help=f"write the data again {_with_lower_casing(True, flags)}",
+            )
+            return
 
 
 def _is_cased(vocabulary: Vocabulary) -> bool:
