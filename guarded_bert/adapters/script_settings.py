@@ -11,12 +11,22 @@ import os
 import sys
 from typing import Iterator, Sequence
 
-from ..families.flags import CONFIG, INIT, INPUT, SIZES, VOCABULARY_FILE
+from ..families.flags import (
+    CONFIG,
+    DO_TRAIN,
+    INIT,
+    INPUT,
+    SIZES,
+    STEPS,
+    VOCABULARY_FILE,
+    WARMUP_STEPS,
+)
 from ..families.layouts import LENGTH
 from ..findings import Finding
 from ..findings.advice import Flags, Setting
 from ..jobs.ignored_words import check_command_line
 from ..jobs.model_config import check_length, config_bounds, load_config, load_vocabulary
+from ..jobs.schedule import check_warmup
 from ..records.rules import input_paths
 from ..storage import files
 from ..weights.locate import open_checkpoint
@@ -32,7 +42,11 @@ def check_settings(job: RunningJob) -> Iterator[Finding]:
     absl = sys.modules.get("absl.flags")
     if absl and absl.FLAGS.is_parsed():
         yield from check_command_line(sys.argv[1:], absl.FLAGS.flag_values_dict(), job.arguments)
-    for finding in _model_files(flags_of(job)):
+    flags = flags_of(job)
+    warmup, steps = _value(flags, WARMUP_STEPS), _value(flags, STEPS)
+    if isinstance(warmup, int) and isinstance(steps, int) and _value(flags, DO_TRAIN) is not False:
+        yield from check_warmup(warmup, steps, flags)
+    for finding in _model_files(flags):
         if finding.rule != "unchecked":
             yield finding.softened(_ITS_OWN_WAY)
 
@@ -69,7 +83,7 @@ def _model_files(flags: Flags) -> Iterator[Finding]:
     config_file, vocab_file = path_in(flags, CONFIG), path_in(flags, VOCABULARY_FILE)
     config, problems = load_config(config_file)
     yield from problems
-    length = (flags.values or {}).get(flags.usual(SIZES[LENGTH]) or "")
+    length = _value(flags, SIZES[LENGTH])
     if config and config_file and isinstance(length, int):
         yield from check_length(length, config_bounds(config, config_file), flags)
     yield from load_vocabulary(vocab_file, config)[1] if vocab_file else ()
@@ -77,6 +91,10 @@ def _model_files(flags: Flags) -> Iterator[Finding]:
 
 def path_in(flags: Flags, setting: Setting) -> str | None:
     """Not a pipe, which only the script may read."""
-    value = (flags.values or {}).get(flags.usual(setting) or "")
+    value = _value(flags, setting)
     path = os.fspath(value) if isinstance(value, (str, os.PathLike)) else None
     return path if path and not files.is_stream(path) else None
+
+
+def _value(flags: Flags, setting: Setting) -> object:
+    return (flags.values or {}).get(flags.usual(setting) or "")

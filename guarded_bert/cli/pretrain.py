@@ -12,6 +12,7 @@ from __future__ import annotations
 import signal
 from typing import Sequence
 
+from ..adapters.job_state import current_job
 from ..findings import GuardError, Report
 from ..findings.render import render
 from ..jobs.ignored_words import check_leftovers
@@ -29,6 +30,7 @@ def main(words: Sequence[str]) -> int:
         outcome = run(words)
     except GuardError as error:
         complain(render(error.report.findings, _MOST_LINES))
+        current_job().findings += error.report.findings  # For `run --report`.
         return ERRORS_FOUND
     for key, value in sorted(outcome.results.items()):
         emit(f"{key} = {value!s}")

@@ -40,6 +40,7 @@ def define(args: Arguments) -> None:
     args.count("num_tpu_cores", 8, "The TPU's cores.")
     args.text("guard_ignore", "Rule ids to ignore, separated by commas.")
     args.number("guard_scan_seconds", Policy.scan_seconds, "How long training waits for the scan.")
+    args.number("guard_remote_bytes", Policy.remote_bytes, "How much remote data it may fetch.")
     args.number("guard_damage_budget", 0.0, "The share of records that damaged shards may lose.")
     args.text("guard_manifest", "A manifest of the input, which spares the job the full scan.")
     args.switch(
@@ -54,6 +55,7 @@ def policy(args: Arguments, also_ignored: str | None = None) -> Policy:
         return Policy(
             ignore=f"{args.guard_ignore or ''},{also_ignored or ''}",
             scan_seconds=args.guard_scan_seconds,
+            remote_bytes=args.guard_remote_bytes,
             damage_budget=args.guard_damage_budget,
         )
     except ValueError as error:

@@ -43,13 +43,13 @@ def check_command_line(
 
 
 def check_empty_start(words: Sequence[str], flags: Flags) -> Iterator[Finding]:
-    """For a job that fine-tunes from its initializers: was it given a checkpoint's flag alone?"""
+    """For a job that starts from its initializers: was it given a checkpoint's flag alone?"""
     name = flags.usual(INIT)
     given = {word.lstrip("-").partition("=")[0] for word in _with_flagfiles(words)}
     if name in given and (flags.values or {}).get(name) == "":
         yield Finding(
             "weights-not-loaded",
-            f"--{name} is empty, so the job trains from random weights",
+            f"--{name} is empty, so the job starts from random weights",
             severity=WARNING,
             name=name,
             notes=("a shell variable that is not set gives this",),

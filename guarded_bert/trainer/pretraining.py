@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..adapters import compat
 from ..adapters.explain import explain_errors
-from ..adapters.job_state import RunningJob, running
+from ..adapters.job_state import running
 from ..findings import Finding, Policy, Report
 from ..findings.log import say
 from ..findings.policy import guards_disabled
@@ -37,7 +37,8 @@ class Outcome(NamedTuple):
 def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> Outcome:
     """Raises GuardError with all findings at once. `earlier` has those on the command line."""
     quieten_tensorflow()
-    with running(RunningJob(flags=job.flags, options=TRAINER_OPTIONS)) as this:
+    with running() as this:  # Under the launcher it is that one's job, which may be a dry run.
+        this.flags, this.options = job.flags, TRAINER_OPTIONS
         report = earlier if guards_disabled() else earlier + check_job(job, policy)
         report.raise_for_errors()  # Unlike the adapters' errors, this imports no TensorFlow.
         this.announce(report)

@@ -32,6 +32,8 @@ def attach(job: RunningJob, patches: Sequence[Patch]) -> None:
             name = f"{patch.module}.{patch.attribute}"
             why = f"this TensorFlow has no {name} as we know it, so it runs unguarded"
             job.log(unchecked("the script", why, help="call guard or guard_dataset in the script"))
+            if job.before_first_step:  # No step will be seen, so this is the last chance to stop.
+                job.before_first_step()
 
     def apply(patch: Patch, module: ModuleType) -> None:
         try:
@@ -58,7 +60,7 @@ def attach(job: RunningJob, patches: Sequence[Patch]) -> None:
 def _replace(job: RunningJob, module: ModuleType, patch: Patch) -> None:
     *owners, name = patch.attribute.split(".")
     owner = functools.reduce(getattr, owners, module)
-    original = vars(owner)[name]
+    original = getattr(owner, name)
     guarded = patch.wrap(original)
 
     @functools.wraps(original)

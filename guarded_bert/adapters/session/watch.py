@@ -55,7 +55,8 @@ class SessionWatch:
             )
             listeners.append(verifier)
             undo += [verifier.close, functools.partial(listeners.remove, verifier)]
-            if self._around.call:  # Estimator's saver is ahead of this hook, and has just saved.
+            # Estimator's saver is ahead of this hook, and has just saved, except in a dry run.
+            if self._around.call and not self._facts.job.before_first_step:
                 verifier.after_save(session, self._first_step + self.steps)
         self._write_summary(self._report)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Any, Iterator, Mapping, Sequence
 
 from ...families.flags import INIT, OUTPUT
@@ -10,6 +11,7 @@ from ...findings import Finding, unchecked
 from ...findings.text import plural
 from ...jobs import resuming
 from ...jobs.first_weights import FirstWeights, judge
+from ...jobs.ignored_words import check_empty_start
 from ...records.expectation import EVALUATE
 from ...weights import verdict
 from ...weights.damage import DataCheck
@@ -158,7 +160,9 @@ class SessionWeights:
         judged = judge(first)
         self._facts.restored, self.origin = judged.restored, judged.origin
         self._facts.job.coverage[judged.origin] = judged.coverage
-        return judged.findings
+        if judged.restored or first.sources or first.incomplete or not self._facts.job.launched:
+            return judged.findings
+        return [*judged.findings, *check_empty_start(sys.argv[1:], first.flags)]
 
 
 def _chose(call: compat.EstimatorCall, checkpoint: str) -> bool:
