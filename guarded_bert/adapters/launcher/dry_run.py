@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ...findings import unchecked
+from ...findings.text import quote
 from ..compat import saving
 from ..job_state import RunningJob
 from .attach import Function, Patch
@@ -16,8 +16,8 @@ def without_saves(job: RunningJob) -> list[Patch]:
         def skipped(*args: Any, **kwargs: Any) -> str | None:
             given = (*args, *kwargs.values())
             path = next((os.fspath(a) for a in given if isinstance(a, (str, os.PathLike))), None)
-            finding = unchecked("a save", "a dry run writes no checkpoint", path)
-            job.log(finding.noting("if the script reads it back, only the dry run fails on that"))
+            where = f" to {quote(path)}" if path else ""
+            job.tell(f"dry run: skipped a save{where}, so the script cannot read that back")
             return path
 
         return skipped
