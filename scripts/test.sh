@@ -11,8 +11,8 @@ make_environment "py$version" "$python"
 build_wheel
 case $version in
   3.7) others=(bert-tensorflow==1.0.4) ;;
-  3.9 | 3.10 | 3.11) others=(huggingface_hub 'tokenizers<1') ;;
-  *) others=(huggingface_hub 'tokenizers<1' tf_keras) ;;
+  3.9 | 3.10 | 3.11) others=(bert-tensorflow==1.0.4 huggingface_hub 'tokenizers<1') ;;
+  *) others=(bert-tensorflow==1.0.4 huggingface_hub 'tokenizers<1' tf_keras) ;;
 esac
 install_wheel tf,convert pytest pytest-xdist "${others[@]}"
 
