@@ -187,3 +187,35 @@ def test_keras_trains_on_the_very_same_dataset():
     model.compile("sgd", "mse")
     losses = model.fit(dataset, epochs=2, verbose=0).history["loss"]
     assert losses[1] < losses[0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda d: d.skip(1), lambda d: d.shard(2, 0), lambda d: d.filter(lambda row: True)],
+)
+def test_after_the_parse_such_a_step_spares_no_record(step):
+    path = data.write("a", data.with_change(1, input_mask=[1]))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        drain(lambda: step(parsed(path).prefetch(1).batch(2)))
+    with stops_with("feature-length"):
+        in_graph(lambda: step(parsed(path).prefetch(1).batch(2)))
+
+
+def test_one_record_may_unbatch_into_many(log):
+    path = data.write("a", data.records(1))
+    unbatch = tf.data.experimental.unbatch()
+    tokens = in_graph(
+        lambda: parsed(path).map(lambda r: r["input_ids"]).apply(unbatch).batch(8, True)
+    )
+    assert len(tokens) == 2 and flow.complaints(log) == []
+
+
+def test_a_sequence_has_an_inner_shape(log):
+    pairs = {"spans": tf.io.FixedLenSequenceFeature([2], tf.int64, allow_missing=True)}
+    path = data.write("a", [{"spans": [1] * n} for n in (2, 6, 4)])
+    assert len(in_graph(lambda: parsed(path, pairs))) == 2 and flow.complaints(log) == []
+    data.write("a", [{"spans": [1] * n} for n in (2, 6, 5)])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        drain(lambda: parsed(path, pairs))
+    with stops_with("feature-length"):
+        in_graph(lambda: parsed(path, pairs))

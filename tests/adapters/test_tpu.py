@@ -165,3 +165,39 @@ def test_the_trainer_runs_its_tpu_path(hosts):
     with open(os.path.join("out", "graph.pbtxt")) as graph:
         ops = graph.read()
     assert '"CrossReplicaSum"' in ops and '"Assert"' not in ops
+
+
+@pytest.mark.parametrize("hosts", [1], indirect=True)
+def test_bounds_are_followed_through_the_infeed(hosts):
+    path = data.write("a", data.with_change(7, input_ids=[300] * 16))
+    with stops_with("value-out-of-range") as caught:
+        estimator(hosts).evaluate(
+            flow.plain_input([path]), 1, [StopAt(BUILD)], save("m", small_weights())
+        )
+    assert WORDS in caught.finding.message
+
+
+@pytest.mark.parametrize("hosts", [1], indirect=True)
+def test_one_pass_must_fill_the_batch_of_all_cores(hosts):
+    once = flow.plain_input([data.write("a", data.records(5))], repeat=False)
+    with stops_with("no-records"):
+        estimator(hosts, save("init/model.ckpt", small_weights())).evaluate(
+            once, 1, [StopAt(BUILD)]
+        )
+
+
+def test_evaluating_on_several_hosts(monkeypatch):
+    monkeypatch.setattr(tpu, "CORES_PER_HOST", 8)
+    tpu.stub(monkeypatch, 2)
+    model = estimator(2, save("init/model.ckpt", small_weights()), batch=16)
+    arguments = (flow.plain_input(data.shards()), 1, [StopAt(BUILD)])
+    with pytest.raises(ValueError if flow.IS_TF1 else Reached):
+        type(model).evaluate(model, *arguments)
+    with stops_with("tpu-batch-size") if flow.IS_TF1 else pytest.raises(Reached):
+        model.evaluate(*arguments)
+
+
+def test_tpu_estimator_does_not_log_a_finding_again(hosts):
+    with flow.tensorflows_log() as lines, stops_with("feature-length"):
+        estimator(hosts).train(flow.plain_input(data.shards(), length=12), max_steps=5)
+    assert lines and not [line for line in lines if "feature-length" in line]
