@@ -66,11 +66,12 @@ def explain(error: Exception, known: Sequence[Facts], policy: Policy | None) -> 
 
 
 def _noted_causes(error: BaseException | None) -> list[Finding]:
-    """TensorFlow may have raised one error in place of another."""
-    if not isinstance(error, Exception) or not type(error).__module__.startswith("tensorflow"):
+    """Saver raises one error in place of another."""
+    if not type(error).__module__.startswith("tensorflow"):
         return []
-    causes = vars(error).get("guard_causes")
-    return causes() if causes else _noted_causes(error.__context__)
+    while error and "guard_causes" not in vars(error):
+        error = error.__context__
+    return vars(error)["guard_causes"]() if error else []
 
 
 def _causes(error: Exception, known: Sequence[Facts]) -> list[Finding]:

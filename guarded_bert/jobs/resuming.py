@@ -50,7 +50,8 @@ def mismatch(
         message = f"{place} has weights, but not the optimizer's slots or the step to resume with"
         notes.append(f"it lacks {plural(len(absent), 'variable')}, such as {absent[0]}")
         init = flags.usual(INIT) if help.startswith("pass") else None
-        help += f" {flag(init, checkpoint.prefix)}" if init else ", and start from these weights"
+        otherwise = "; these weights can serve as the initial checkpoint"
+        help += f" {flag(init, checkpoint.prefix)}" if init else otherwise
     return Finding(
         "resume-mismatch",
         message,

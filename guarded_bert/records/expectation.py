@@ -153,7 +153,9 @@ class Expectation:
         usual = self.flags.values is None or all(self.flags.usual(_setting(n)) for n in sizes)
         if not (usual and sizes.keys() <= SIZES.keys()):
             return f"a length of {listing(sizes.values())}"
-        dash = (self.layout or PRETRAINING).writer_dash
+        layout = self.layout or PRETRAINING
+        is_theirs = self.flags.values is None or layout.json_flag in self.flags.values
+        dash = layout.writer_dash if is_theirs else PRETRAINING.writer_dash
         return " ".join(flag(name.replace("_", dash), size) for name, size in sizes.items())
 
 

@@ -175,8 +175,9 @@ class _Load:
     def staying_random(self, names: Collection[str]) -> Finding:
         wanted, source, count = set(names), self.source, len(self.loaded)
         missing = [variable for variable in self.variables if variable.name in wanted]
-        absent = folded(missing, self.variables)
-        unused = listing(fold_names(source.unused, source.weights))
+        known = [*(v.name for v in self.variables if v.trainable), *source.weights]
+        absent = listing(fold_names((variable.name for variable in missing), known))
+        unused = listing(fold_names(source.unused, known))
         return Finding(
             "weights-not-loaded",
             f"{plural(len(missing), 'encoder variable')} would stay random",

@@ -64,18 +64,15 @@ def test_a_saver_in_the_model_does_not_turn_the_verdict_off(attach, files):
         attach(estimator(init=foreign, extra=with_saver)).train(plain_input(files), max_steps=1)
 
 
-def test_a_state_file_whose_checkpoint_is_gone_is_no_resume(files):
+def test_a_state_file_whose_checkpoint_is_gone_is_no_resume(files, monkeypatch):
     data.save("out/checkpoint", 'model_checkpoint_path: "model.ckpt-9"\n')
     assert estimator().evaluate(plain_input(files), 1)["global_step"] == 0
     with stops_with("checkpoint-path") as caught:
         guard(estimator()).evaluate(plain_input(files), 1)
     assert "model.ckpt-9" in caught.finding.message
-    missing = estimator(
-        init="nope", load=lambda path, _: guarded_bert.init_from_checkpoint(path, {})
-    )
-    with stops_with("checkpoint-path") as caught, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(flow, "shared_names", lambda prefix: {})
-        missing.evaluate(plain_input(files), 1)
+    monkeypatch.setattr(flow, "shared_names", lambda prefix: {})
+    with stops_with("checkpoint-path") as caught:
+        estimator(init="nope").evaluate(plain_input(files), 1)
     assert caught.finding.path == "nope"
 
 

@@ -151,6 +151,7 @@ def test_the_trainer_runs_its_tpu_path(hosts):
         "--output_dir=out",
         "--do_train",
         "--num_train_steps=12",
+        "--num_warmup_steps=2",
         "--use_tpu",
         "--iterations_per_loop=5",
         f"--num_tpu_cores={hosts * tpu.CORES_PER_HOST}",
@@ -172,7 +173,10 @@ def test_bounds_are_followed_through_the_infeed(hosts):
     path = data.write("a", data.with_change(7, input_ids=[300] * 16))
     with stops_with("value-out-of-range") as caught:
         estimator(hosts).evaluate(
-            flow.plain_input([path]), 1, [StopAt(BUILD)], save("m", small_weights())
+            flow.plain_input([path]),
+            1,
+            [StopAt(BUILD)],
+            save("m", flow.with_slots(small_weights(), 1)),
         )
     assert WORDS in caught.finding.message
 

@@ -115,7 +115,10 @@ def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """One setting that is wrong for several readers is one cause."""
     causes: dict[object, list[Finding]] = {}
     for finding in findings:
-        key = (finding.rule, finding.severity, finding.message, finding.help)
+        sizes = repr((finding.expected, finding.found))
+        words = (finding.message, finding.help)
+        is_a_setting = finding.throughout and finding.expected is not None
+        key = (finding.rule, finding.severity, sizes if is_a_setting else words)
         if finding not in causes.setdefault(key, []):
             causes[key].append(finding)
     return tuple(

@@ -168,7 +168,7 @@ class _Call:
             self._announce(
                 verdict.check_loaded(variables, sources, facts.allow_missing, flags, final=eager)
             )
-        if any(source.loads for source in sources):
+        if any(v.shape and v.name in source.loads for v in variables for source in sources):
             facts.job.tell(summary_line(variables, sources))
         if not eager:
             _judge_when_finalized(tf.get_default_graph(), facts, self.policy)
