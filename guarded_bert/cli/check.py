@@ -45,18 +45,20 @@ def main(words: Sequence[str]) -> int:
     if all(path is None for path in (*named, job.init_checkpoint, job.output_dir)):
         raise UsageError(f"there is nothing to check: {_what_to_give(words, rest, args.names)}")
     report = check_job(job, policy, scanning.reading(args, rest))
+    read_nothing = report.ok and not (report.coverage.files or report.coverage.tensors)
+    has_strangers = bool(rest) and not args.runner
+    if read_nothing and has_strangers:
+        raise UsageError(f"there is nothing to check: {_what_to_give(words, rest, args.names)}")
     for what, check in (
         ("the flags", lambda: check_leftovers(rest, args.names, only_typos=bool(args.runner))),
         ("the schedule", lambda: training_flags.check_schedule(args)),
     ):
         report += Report.of(attempt(what, check), policy)
-    is_foreign = bool(rest) and not args.runner and not report.coverage.files
-    if report.ok and is_foreign:
+    if report.ok and has_strangers and not report.coverage.files:
         why = "no flag that `check` knows names them"
         report += Report.of([unchecked("the records", why, help=_dry_run(words))], policy)
     code = show(report, args.format)
-    coverage = report.coverage
-    if report.ok and not (coverage.complete or coverage.files or coverage.tensors):
+    if read_nothing and report.ok and not report.coverage.complete:
         raise UsageError(f"no record or checkpoint was read; {_dry_run(words)}")
     return code or (ERRORS_FOUND if args.fail_on == WARNING and report.warnings else OK)
 

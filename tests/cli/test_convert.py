@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import data, hub
-from support.commands import check, command
+from support.commands import check, command, command_in, flags_in, only
 
 WEIGHTS = hub.tiny_weights(data.CONFIG)
 FOREIGN = {
@@ -43,6 +43,19 @@ def test_the_printed_flags_pass_the_check():
     assert result.code == 0 and flags.pop() == "--do_lower_case=True"
     assert check(*flags, "--do_eval", *data.LENGTHS) == []
     assert Path("new folder/vocab.txt").read_bytes() == Path("my model/vocab.txt").read_bytes()
+
+
+def test_the_command_that_check_suggests_works():
+    finding = only(check(f"--init_checkpoint={hub.tiny_download('my model')}"), "checkpoint-format")
+    assert command(*command_in(finding["help"])).code == 0
+    assert check(*flags_in(finding["help"])) == []
+
+
+def test_the_released_vocabulary_keeps_every_byte():
+    name = "bert-base-multilingual-cased"
+    ours = hub.released(name) / "vocab.txt"
+    theirs = sys.modules["huggingface_hub"].hf_hub_download(f"google-bert/{name}", "vocab.txt")
+    assert ours.read_bytes() == Path(theirs).read_bytes()
 
 
 def test_tensorflow_reads_every_value():

@@ -22,7 +22,7 @@ from ..scan.sample import Row, rows
 
 _FEWEST_ROWS, _FEWEST_SENTENCE_PAIRS = 20, 50
 _PAIRS, _MOST_FILES = 128, 16
-_SHORTEST_REACH = 64  # A batch mixes about this many, even if the reader does not.
+_SHORTEST_REACH = 48  # A batch mixes about this many, even if the reader does not.
 _MOST_STREAMED = 400_000  # Records of compressed files, in which one cannot seek.
 
 
@@ -84,7 +84,7 @@ def _has_runs(sample: Sequence[Row], label: str) -> bool:
 def _ordered(
     files: Sequence[RecordFile], sample: Sequence[Row], label: str, buffer: int
 ) -> Iterator[Finding]:
-    reach = max(buffer, _SHORTEST_REACH)
+    reach = max(buffer // 2, _SHORTEST_REACH)  # So runs of about twice the buffer are found.
     chosen = files[:: len(files) // (_MOST_FILES + 1) + 1]
     labels = (
         (first.values(label, INT64), second.values(label, INT64))
@@ -126,7 +126,7 @@ def _ordered(
 
 
 def _pairs(file: RecordFile, reach: int, files: int) -> list[tuple[Row, Row]]:
-    """Records that lie a little further apart than the reader reaches."""
+    """Records that lie a little further apart than `reach`."""
     size, can_seek = _record_size(file), file.compression == NONE
     streamed = min(file.summary.records, _MOST_STREAMED // files)
     count = int(file.size / size) if can_seek else streamed
