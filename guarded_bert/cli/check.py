@@ -11,7 +11,6 @@ or --do_eval the trainer's defaults apply to omitted lengths; without, they come
 
 from __future__ import annotations
 
-import gc
 import itertools
 import json
 import re
@@ -37,7 +36,6 @@ _PROGRAM = re.compile(r"(.*/)?(python[\d.]*|[\w-]+\.py|guarded-bert|pretrain)")
 
 
 def main(words: Sequence[str]) -> int:
-    gc.set_threshold(100_000)  # Summaries of many files make many small objects, and no cycles.
     args = _arguments()
     rest = args.parse(list(itertools.dropwhile(_PROGRAM.fullmatch, words)))
     job, policy = _job(args), training_flags.policy(args, args.ignore)

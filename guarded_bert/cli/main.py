@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Sequence
@@ -38,8 +40,13 @@ _JOBS = ("run", "pretrain", "demo")  # Their exceptions may be the job's own.
 
 def main(argv: Sequence[str] | None = None) -> int:
     open_closed_streams()
+    words = sys.argv[1:] if argv is None else argv
+    if argv is None and not set(words[:1]) & set(_JOBS):
+        # The process is ours and short. Its many small objects have no cycles worth looking for.
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
     try:
-        return _run(*(sys.argv[1:] if argv is None else argv))
+        return _run(*words)
     except OutputLost as error:
         complain(f"error: cannot write the result: {error}")
         return CANNOT_RUN

@@ -21,6 +21,7 @@ from .rules.values import Bound
 from .scan.file_set import compressions_of
 from .scan.record_file import RecordFile
 from .scan.sample import Row, sample
+from .scan.summary import witnesses
 from .texts import Roles, Texts, Vocabulary
 
 _DECODE_ALL_BYTES = 2 * MIB
@@ -188,9 +189,11 @@ class InputCheck:
     ) -> Iterator[Finding]:
         known = ((file.path, file.known) for file in judged)
         summaries = {path: summary for path, summary in known if summary.examples}
-        reader = self.settled = settle(reader, list(summaries.values()), rows)
-        yield from check_contents(summaries, reader, rows, self.bounds)
-        self.texts = Texts.of(rows, Roles.of(summaries.values(), reader, self.bounds), reader)
+        few = witnesses(summaries)  # If nothing is wrong with these, thousands more are spared.
+        reader = self.settled = settle(reader, list(few.values()), rows)
+        if len(few) == len(summaries) or any(check_contents(few, reader, rows, self.bounds)):
+            yield from check_contents(summaries, reader, rows, self.bounds)
+        self.texts = Texts.of(rows, Roles.of(few.values(), reader, self.bounds), reader)
         sound = [file for file in judged if file.path in summaries]
         yield from check_meaning(sound, reader, self.texts, self.vocabulary, self.policy)
 

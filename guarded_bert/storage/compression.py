@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from typing import Any, Iterable, Iterator
 
@@ -53,12 +54,14 @@ def unsnappy(packed: bytes, limit: int) -> bytes | None:
         raise Malformed("a Snappy block cannot be unpacked") from error
 
 
-def _quickest_zlib() -> Any:
+@functools.lru_cache(maxsize=None)
+def _zlib() -> Any:
+    """zlib-ng inflates twice as fast. It is installed wherever it has a wheel."""
     try:
-        from isal import isal_zlib
-    except ImportError:  # It has no wheel for this processor.
+        from zlib_ng import zlib_ng
+    except ImportError:
         return zlib
-    return isal_zlib
+    return zlib_ng
 
 
 class Inflater:
@@ -97,19 +100,7 @@ class Inflater:
             yield block
 
     def _inflate(self) -> Iterator[bytes]:
-        """Damage is judged by zlib, as in TensorFlow, and only zlib can give all before it."""
-        library, given = _quickest_zlib(), 0
-        for chunk in self._inflate_with(library):
-            given += len(chunk)
-            yield chunk
-        if self.fault and library is not zlib:
-            self._file.seek(0)
-            self.fault, self.members = None, 1
-            for chunk in self._inflate_with(zlib):
-                yield chunk[given:]
-                given = max(given - len(chunk), 0)
-
-    def _inflate_with(self, library: Any) -> Iterator[bytes]:
+        library = _zlib()
         stream = library.decompressobj(_WINDOW_BITS[self._compression])
         for piece in iter(lambda: self._file.read(_INPUT_BYTES), b""):
             while piece:
@@ -118,20 +109,20 @@ class Inflater:
                         return
                     stream = library.decompressobj(_WINDOW_BITS[GZIP])
                     self.members += 1
-                before = stream.copy() if library is zlib else None
+                before = stream.copy()
                 try:
                     yield stream.decompress(piece, INFLATE_BYTES)
                 except library.error:
                     self.fault_at = self._file.tell() - len(piece)
-                    for chunk in _until_error(before, piece) if before else ():
+                    for chunk in _until_error(before, piece):
                         self.fault_at += 1
                         yield chunk
                     self.fault = CORRUPT
                     return
                 piece = stream.unused_data if stream.eof else stream.unconsumed_tail
         if not stream.eof:
-            yield stream.flush() if library is zlib else b""
-            self.fault = None if stream.eof else TRUNCATED
+            yield stream.flush()
+            self.fault = TRUNCATED
 
 
 def _until_error(stream: Any, piece: bytes) -> Iterator[bytes]:
@@ -139,7 +130,7 @@ def _until_error(stream: Any, piece: bytes) -> Iterator[bytes]:
     try:
         for index in range(len(piece)):
             yield stream.decompress(piece[index : index + 1])
-    except zlib.error:
+    except _zlib().error:
         return
 
 
@@ -156,6 +147,6 @@ def compressed(chunks: Iterable[bytes], compression: str) -> Iterator[bytes]:
             packed = bytes(cramjam.snappy.compress_raw(block))
             yield len(packed).to_bytes(4, "big") + packed
     else:
-        stream = zlib.compressobj(wbits=_WINDOW_BITS[compression])
+        stream = _zlib().compressobj(wbits=_WINDOW_BITS[compression])
         yield from map(stream.compress, chunks)
         yield stream.flush()

@@ -128,7 +128,7 @@ def open_binary(path: str, size: int = 0, allowance: Allowance | None = None) ->
     """An open file. A remote one of this `size` raises Halted where the allowance ends."""
     if has_scheme(path):
         return io.BufferedReader(remote.RemoteFile(path, size, allowance), MIB // 2)
-    return open(path, "rb")
+    return open(path, "rb", io.DEFAULT_BUFFER_SIZE)  # Given a size, it asks the system less.
 
 
 def block_size(path: str) -> int:

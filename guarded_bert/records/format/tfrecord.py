@@ -57,9 +57,12 @@ class FrameReader:
     `buffer[start:end]` is read but not yet consumed, and lies at `offset` in the stream.
     """
 
-    def __init__(self, source: Any, offset: int, block_size: int, size: int | None = None) -> None:
+    def __init__(
+        self, source: Any, offset: int, block: int | bytearray, size: int | None = None
+    ) -> None:
+        """`block` is how much to read at once, or a buffer of that size to use."""
         self.source = source
-        self.buffer = bytearray(block_size)
+        self.buffer = bytearray(block) if isinstance(block, int) else block
         self.start = self.end = 0
         self.offset = offset
         self._size = size
@@ -152,12 +155,15 @@ class FrameReader:
         return DamagedFrame(Damage(TRUNCATED, part, self.offset, expected, found))
 
 
-def frames_in(file: Any, compression: str, size: int, offset: int, block_size: int) -> FrameReader:
+def frames_in(
+    file: Any, compression: str, size: int, offset: int, block: int | bytearray
+) -> FrameReader:
     """Reads an open file of `size` bytes from `offset`, which must be 0 if it is compressed."""
     file.seek(offset)
     if compression != NONE:
-        return FrameReader(Inflater(file, compression), 0, min(block_size, limits.INFLATE_BYTES))
-    return FrameReader(file, offset, max(min(block_size, size - offset), HEADER), size)
+        return FrameReader(Inflater(file, compression), 0, block)
+    block = max(min(block, size - offset), HEADER) if isinstance(block, int) else block
+    return FrameReader(file, offset, block, size)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import io
+import threading
 from typing import Any
 
 from ...storage import compression, crc, files, sniff
@@ -18,6 +19,7 @@ from .summary import Summary
 EDGE_BYTES = 64 << 10
 
 _NOTHING = Summary()
+_thread = threading.local()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -156,7 +158,8 @@ def read_on(
 def read_span(file: RecordFile, span: range, allowance: Allowance) -> Summary:
     """Sound records from the span's first header. Only `read_on` judges what stops it."""
     try:
-        with tfrecord.open_frames(file.path, NONE, file.size, span.start) as reader:
+        with files.open_binary(file.path) as source:
+            reader = tfrecord.frames_in(source, NONE, file.size, span.start, _block(file.path))
             if reader.seek_header(span.stop):
                 return scan(reader, span.stop, allowance.is_over).summary
     except OSError:
@@ -164,10 +167,19 @@ def read_span(file: RecordFile, span: range, allowance: Allowance) -> Summary:
     return Summary(span.start, span.start)
 
 
+def _block(path: str) -> int | bytearray:
+    """A thread keeps one buffer for local files: a new one costs as much as filling it."""
+    if files.has_scheme(path):
+        return files.block_size(path)
+    if not hasattr(_thread, "buffer"):
+        _thread.buffer = bytearray(files.block_size(path))
+    return _thread.buffer
+
+
 def _read_once(
     file: RecordFile, allowance: Allowance, stop: int, block_size: int | None, room: int
 ) -> RecordFile:
-    block_size = block_size or files.block_size(file.path)
+    block = block_size or _block(file.path)
     try:
         with files.open_binary(file.path, file.size, allowance) as source:
             if not file.summary.end:
@@ -178,7 +190,8 @@ def _read_once(
             offset = file.summary.end if packing == NONE else 0
             earlier = [kept for kept in file.kept or () if kept[0] < offset]
             reservoir = Reservoir(room, earlier) if room else None
-            reader = tfrecord.frames_in(source, packing, file.size, offset, block_size)
+            reader = tfrecord.frames_in(source, packing, file.size, offset, block)
+            stop = min(stop, file.size) if packing == NONE and file.size else stop
             result = scan(reader, stop, allowance.is_over, reservoir)
     except Halted:
         return file

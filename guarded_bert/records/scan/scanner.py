@@ -15,6 +15,8 @@ from .summary import Extreme, FeatureSummary, Seen, Summary
 
 NO_STOP = 1 << 62
 
+_new = tuple.__new__  # Makes a NamedTuple with no call into Python, which counts for small files.
+
 
 class Scan(NamedTuple):
     summary: Summary
@@ -71,8 +73,8 @@ def _drain(scanner: object, start: int, end: int) -> Summary:
     records, checksum, raw_features = accelerator.native.drain(scanner)
     features = {
         sys.intern(name.decode("utf-8", "surrogateescape")): FeatureSummary(
-            {(KINDS[shape[0]], shape[1]): Seen._make(shape[2:]) for shape in shapes},
-            {KINDS[kind]: (Extreme._make(low), Extreme._make(high)) for kind, low, high in ranges},
+            {(KINDS[shape[0]], shape[1]): _new(Seen, shape[2:]) for shape in shapes},
+            {KINDS[kind]: (_new(Extreme, low), _new(Extreme, high)) for kind, low, high in ranges},
             Extreme(math.nan, *nan) if nan else None,
         )
         for name, shapes, ranges, nan in raw_features

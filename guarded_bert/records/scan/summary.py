@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import marshal
 import math
-from typing import Any, Dict, NamedTuple, Sequence, Tuple
+from typing import Any, Dict, Mapping, NamedTuple, Sequence, Tuple
 
 from ...storage import limits
 from ...storage.wire import UINT64, Malformed
@@ -190,7 +191,29 @@ class Summary:
         self.oddities[oddity] = _added(self.oddities.get(oddity), seen)
 
 
-@functools.lru_cache(maxsize=4096)
+def witnesses(summaries: Mapping[str, Summary]) -> Mapping[str, Summary]:
+    """A few files that have every shape and extreme of them all, if all have one form."""
+    forms: dict[str, object] = {}
+    lows: dict[object, tuple[float, str]] = {}
+    highs: dict[object, tuple[float, str]] = {}
+    chosen = set(itertools.islice(summaries, 1))
+    for path, summary in summaries.items():
+        forms = forms or {name: feature.shapes.keys() for name, feature in summary.features.items()}
+        if summary.oddities or not forms or len(summary.features) != len(forms):
+            return summaries
+        for name, feature in summary.features.items():
+            if feature.nan or len(feature.shapes) > 1 or feature.shapes.keys() != forms.get(name):
+                return summaries
+            for low, high in feature.ranges.values():
+                if name not in lows or low.value < lows[name][0]:
+                    lows[name] = low.value, path
+                if name not in highs or high.value > highs[name][0]:
+                    highs[name] = high.value, path
+    chosen.update(path for _, path in (*lows.values(), *highs.values()))
+    return {path: summary for path, summary in summaries.items() if path in chosen}
+
+
+@functools.lru_cache(maxsize=16384)
 def _shared_shapes(items: tuple[tuple[Shape, Seen], ...]) -> dict[Shape, Seen]:
     return dict(items)
 
