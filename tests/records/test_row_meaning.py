@@ -6,8 +6,8 @@ import random
 from pathlib import Path
 
 import pytest
-from support import data, text
-from support.commands import check, only
+from support import copier, data, text
+from support.commands import check, command, only
 from support.text import SEP, UNK, labelled, sentences
 
 from guarded_bert.records import overlap
@@ -210,3 +210,23 @@ def test_ignoring_a_cause_shows_the_next():
     records = labelled([[UNK] * 20] * 60)
     warning(records, "mostly-unknown-tokens")
     warning(records, "degenerate-text", "--ignore=mostly-unknown-tokens")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_shape_of_record_trips_the_rules_or_the_probe(seed):
+    """`check` fails the test if the guard catches an exception of its own."""
+    rng = random.Random(seed)
+    names = (
+        "input_ids tokens input_mask segment_ids label masked_lm_positions masked_lm_ids".split()
+    )
+    values = [[0], [1], [0, 1], [-5, 7, 2**40], range(95, 310), [0.5, float("nan")], [b"x"]]
+    lengths = [[0], [1], [32], [32], [32], [32], range(70)]
+    kinds = {name: (rng.choice(values), rng.choice(lengths)) for name in rng.sample(names, 4)}
+    kinds["tokens"] = (rng.choice([values[4], values[4], *values]), rng.choice(lengths))
+    records = [
+        {name: rng.choices(pool, k=rng.choice(sizes)) for name, (pool, sizes) in kinds.items()}
+        for _ in range(rng.choice([1, 70]))
+    ]
+    words = ["--eval_file=train", f"--vocab_file={text.cased_vocabulary()}", *copier.save()]
+    assert all(finding["message"] for finding in findings(records, *words))
+    assert command("inspect", "train", "--vocab_file=cased.txt").code in (0, 1)
