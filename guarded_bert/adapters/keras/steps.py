@@ -1,0 +1,101 @@
+"""The moments of an eager job that matter: a step's first trace, a gradient, and a save."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import TYPE_CHECKING, Any, Callable
+
+import wrapt
+
+from ...findings.policy import guards_disabled
+from ..compat import keras, tf
+from ..job_state import current_facts, current_job
+from . import inputs, restores
+from .saves import Saves
+
+if TYPE_CHECKING:
+    from .watch import Watch
+
+Function = Callable[..., Any]
+
+watches: list[Watch] = []  # The calls of Keras that are running, the innermost last.
+_gradients_traced = 0
+
+
+@functools.lru_cache(maxsize=None)
+def attach() -> None:
+    """The patches do nothing outside the launcher, a guarded call of Keras, or a restore's wait."""
+    for (module, name), wrapper in POINTS.items():
+        wrapt.wrap_function_wrapper(module, name, wrapper)
+
+
+def reach_first_step() -> None:
+    restores.judge_pending()
+    job = current_job()
+    if job.before_first_step:
+        job.before_first_step()
+
+
+def _is_wanted() -> bool:
+    return bool(watches or restores.pending or current_job().launched) and not guards_disabled()
+
+
+def _after_first_trace(trace: Function, function: Any, args: Any, kwargs: Any) -> Any:
+    gradients = _gradients_traced
+    result = trace(*args, **kwargs)
+    if tf.executing_eagerly() and _is_wanted():  # Otherwise it is part of a larger function.
+        watch, is_step = next((w for w in watches[-1:] if w.is_starting), None), False
+        with current_facts().job.shield("the traced step"):
+            is_step = _check_trace(function, args[0], args[1], watch) or watch is not None
+        if is_step or gradients != _gradients_traced:
+            reach_first_step()
+    return result
+
+
+def _check_trace(function: Any, args: Any, kwargs: Any, watch: Watch | None) -> bool:
+    """Returns whether the function runs a model on records."""
+    facts = current_facts()
+    for value in tf.nest.flatten([args, kwargs]) if facts.job.launched else ():
+        source = inputs.check_input(facts, value, facts.policy_for(None))
+        if source:
+            inputs.note_source(value, source)
+    if watch:
+        watch.note_arguments(args)
+    trace = keras.trace_of(function, args, kwargs)
+    has_model = any((variable.shape.rank or 0) > 1 for variable in trace.variables.values())
+    if has_model:
+        restores.judge_pending()
+    taken = inputs.limits_in(trace)
+    for source, limits in taken:
+        source.check(limits)
+        if watch:
+            watch.note_limits(source, limits)
+    return has_model and bool(taken)
+
+
+def _before_gradient(gradient: Function, tape: Any, args: Any, kwargs: Any) -> Any:
+    """The forward pass has built all that a restore was waiting for."""
+    global _gradients_traced
+    if not tf.executing_eagerly():
+        _gradients_traced += 1
+    elif restores.pending or current_job().before_first_step:
+        reach_first_step()
+    return gradient(*args, **kwargs)
+
+
+def _after_write(write: Function, checkpoint: Any, args: Any, kwargs: Any) -> Any:
+    prefix = write(*args, **kwargs)
+    if isinstance(prefix, (str, os.PathLike)) and tf.executing_eagerly() and _is_wanted():
+        facts = current_facts()
+        saves = watches[0].saves if watches else Saves.of(facts) if facts.job.launched else None
+        if saves:
+            saves.add(checkpoint, os.fspath(prefix))
+    return prefix
+
+
+POINTS = {
+    keras.FIRST_TRACE: _after_first_trace,
+    keras.GRADIENT: _before_gradient,
+    keras.CHECKPOINT_WRITE: _after_write,
+}
