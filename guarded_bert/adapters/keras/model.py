@@ -74,7 +74,7 @@ def _run(
 ) -> Any:
     from .callback import GuardCallback
 
-    call = _call_of(name, model, args, kwargs)
+    call = _call_of(method, model, name, args, kwargs)
     if call is None or guards_disabled() or not keras.runs_on_tensorflow(model):
         return method(*args, **kwargs)
     given = call.arguments.get("callbacks")
@@ -92,7 +92,7 @@ def _run(
             check_input(facts, call.arguments.get("x"), facts.policy_for(policy), MODES[name])
         with _with_callback(given, None if own else guard) as callbacks:
             call.arguments["callbacks"] = callbacks
-            return method(*call.args[1:], **call.kwargs)
+            return method(*call.args, **call.kwargs)
 
 
 @contextlib.contextmanager
@@ -112,13 +112,15 @@ def _with_callback(given: Any, guard: Any) -> Iterator[Any]:
             given.callbacks.remove(guard)
 
 
-def _call_of(name: str, model: Any, args: Any, kwargs: Any) -> inspect.BoundArguments | None:
-    """A subclass may take *args and **kwargs, so the nearest method that names `callbacks` decides."""
-    for method in filter(None, (vars(cls).get(name) for cls in type(model).__mro__)):
-        signature = inspect.signature(method)
+def _call_of(
+    method: Function, model: Any, name: str, args: Any, kwargs: Any
+) -> inspect.BoundArguments | None:
+    """A subclass may take **kwargs, so the nearest method that names `callbacks` decides."""
+    inherited = (vars(cls)[name].__get__(model) for cls in type(model).__mro__ if name in vars(cls))
+    for signature in map(inspect.signature, [method, *inherited]):
         if "callbacks" in signature.parameters:
             with contextlib.suppress(TypeError):
-                return signature.bind(model, *args, **kwargs)
+                return signature.bind(*args, **kwargs)
         if all(p.kind != p.VAR_KEYWORD for p in signature.parameters.values()):
             break
     return None
