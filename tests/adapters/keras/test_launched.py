@@ -1,0 +1,69 @@
+"""Unedited TensorFlow 2 scripts under `guarded-bert run`. One process runs many cases."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import data
+from support.commands import process, python
+from support.keras_models import records
+
+SCRIPT = Path(__file__).with_name("loops.py")
+BAD_ID = [101, 300, 102] + [0] * (data.LENGTH - 3)
+FAULTS = {
+    "length": "feature-length",
+    "id": "value-out-of-range",
+    "label": "value-out-of-range",
+    "root": "weights-not-loaded",
+    "cut": "checkpoint-truncated",
+}
+# Where the ids come to the step by a way that the guard does not follow.
+UNTRACED = {"eager": ("id", "label"), "relabelled": ("label",)}
+
+
+def test_every_kind_of_loop(keras):
+    records("sound")
+    records("length", input_ids=[1, 2])
+    records("id", input_ids=BAD_ID)
+    records("label", label_ids=[2])
+    plain = json.loads(python(SCRIPT, keras.__name__, "sound", "root").out)
+    result = process("run", SCRIPT, keras.__name__, "sound", *FAULTS)
+    assert result.code == 0 and "unchecked" not in result.err, result.err
+    guarded = json.loads(result.out)
+    assert len(guarded) >= 10
+    for loop, outcomes in guarded.items():
+        assert outcomes["sound"] == plain[loop]["sound"] != plain[loop]["root"], loop
+        assert plain[loop]["root"]["steps"] == outcomes["sound"]["steps"] == 5
+        for fault, rule in FAULTS.items():
+            if fault not in UNTRACED.get(loop, ()):
+                assert outcomes[fault] == {"steps": 0, "rules": [rule]}, (loop, fault)
+    assert guarded["relabelled"]["label"]["steps"] == 5
+
+
+PRELUDE = """
+import tensorflow as tf
+def model(value=0.0):
+    return tf.train.Checkpoint(kernel=tf.Variable([[value]]))
+path, net = tf.train.Checkpoint(model=model(1.0)).save("run/ckpt"), tf.Module()
+net.kernel = tf.Variable([[0.0]])
+"""
+
+
+@pytest.mark.parametrize(
+    ("rest", "code", "words"),
+    [
+        ("tf.train.Checkpoint(encoder=net).read(path).expect_partial()", 1, "Checkpoint(model=encoder)"),
+        ("tf.train.Checkpoint(encoder=net).read(path).assert_consumed()", 1, "Checkpoint(model=encoder)"),
+        ("model(float('nan')).save('run/ckpt')", 1, "error[checkpoint-not-finite]"),
+        (
+            "try: tf.train.Checkpoint(encoder=net).read(path).assert_existing_objects_matched()\n"
+            "except AssertionError: tf.train.Checkpoint(model=net).read(path)\n",
+            0,
+            "none fresh",
+        ),
+        ("tf.train.Checkpoint(encoder=net).read(path); net.kernel.assign([[2.0]])", 0, "none fresh"),
+    ],
+)
+def test_a_script_that_takes_no_step(rest, code, words):
+    result = process("run", data.save("job.py", PRELUDE + rest))
+    assert result.code == code and words in result.err
