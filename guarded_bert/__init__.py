@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from .adapters.data.inputs import guard_dataset, guard_input_fn
     from .adapters.explain import explain_errors
     from .adapters.guarding import guard
+    from .adapters.keras.callback import GuardCallback
+    from .adapters.keras.model import restore
     from .adapters.restore.init_checkpoint import init_from_checkpoint
     from .adapters.session.hook import GuardHook
     from .findings import Finding, GuardError, Policy, Report
@@ -19,6 +21,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Finding",
+    "GuardCallback",
     "GuardError",
     "GuardHook",
     "Policy",
@@ -32,11 +35,13 @@ __all__ = [
     "guard_input_fn",
     "init_from_checkpoint",
     "input_fn_builder",
+    "restore",
 ]
 
 # Loaded on first use, so that importing the package is instant and pulls in no TensorFlow.
 _HOMES = {
     "Finding": "findings",
+    "GuardCallback": "adapters.keras.callback",
     "GuardError": "findings",
     "GuardHook": "adapters.session.hook",
     "Policy": "findings",
@@ -50,6 +55,7 @@ _HOMES = {
     "guard_input_fn": "adapters.data.inputs",
     "init_from_checkpoint": "adapters.restore.init_checkpoint",
     "input_fn_builder": "adapters.data.builders",
+    "restore": "adapters.keras.model",
 }
 
 

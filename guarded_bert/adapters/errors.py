@@ -16,14 +16,21 @@ def guard_error(report: Report, cause: BaseException | None = None) -> GuardErro
     """The error for a report: also an instance of what the unguarded job would have raised."""
     names = (name for finding in report.errors for name in RULES[finding.rule].stands_for)
     classes = [getattr(builtins, name, None) or getattr(tf.errors, name) for name in names]
-    # Never an OutOfRangeError, which training loops take for the end of the input.
-    if cause is not None and not isinstance(cause, (tf.errors.OutOfRangeError, UnicodeError)):
-        is_own = isinstance(cause, (tf.errors.OpError, tf.train.NanLossDuringTrainingError))
-        classes = (
-            [type(cause), *classes] if is_own and type(cause) is not tf.errors.OpError else classes
-        )
+    # Never an error that training loops take for the end of the input.
+    if cause and not isinstance(cause, (tf.errors.OutOfRangeError, StopIteration, UnicodeError)):
+        classes = [*filter(_can_stand_for, type(cause).__mro__[:-3]), *classes]
+    classes.sort(key=lambda cls: -len(cls.__mro__))  # A class must come before its bases.
     logging.getLogger("tensorflow").addFilter(_is_not_ours)
     return _rebuild(report, tuple(dict.fromkeys(classes)))
+
+
+def _can_stand_for(cls: type) -> bool:
+    """Another library's class may need arguments that we do not have."""
+    is_own = issubclass(cls, (tf.errors.OpError, tf.train.NanLossDuringTrainingError))
+    is_plain = cls.__module__ in ("builtins", "zipfile")
+    return is_plain or (
+        is_own and cls is not tf.errors.OpError and "autograph" not in cls.__module__
+    )
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
@@ -45,5 +52,6 @@ def _error_class(classes: tuple[type, ...]) -> type[GuardError]:
     def reduce(error: GuardError) -> tuple[Any, ...]:
         return _rebuild, (error.report, classes)
 
-    members = {"__reduce__": reduce, "__module__": "guarded_bert"}
-    return type("GuardError", (GuardError, *classes), members) if classes else GuardError
+    members: dict[str, object] = {"__reduce__": reduce, "__module__": "guarded_bert"}
+    members["ag_pass_through"] = True  # Or else AutoGraph raises an error of its own in its place.
+    return type("GuardError", (GuardError, *classes), members)

@@ -8,10 +8,13 @@ import sys
 import traceback
 from typing import Callable, Iterator, Sequence
 
+from ..families.flags import INIT, INPUT
 from ..findings import ERROR, Finding, GuardError, Policy, Report
 from ..findings.policy import guards_disabled
 from ..findings.text import clip, listing, plural
-from ..logs.diagnosis import diagnose
+from ..jobs.object_restore import with_way_back
+from ..logs.context import as_pattern
+from ..logs.diagnosis import diagnose_error
 from ..records.format.example import INT64
 from ..records.input_check import InputCheck
 from ..records.rules.input_paths import no_input_files
@@ -20,6 +23,7 @@ from . import job_state
 from .compat import tf
 from .errors import guard_error
 from .job_state import Facts, current_job, running
+from .script_flags import flags_of
 from .script_settings import suspects
 
 _READ_RULES = ("truncated-record", "corrupt-record", "not-a-tfrecord", "wrong-compression")
@@ -81,10 +85,12 @@ def _causes(error: Exception, known: Sequence[Facts]) -> list[Finding]:
         # TensorFlow 2 quotes the payload in its message, and then cannot decode that.
         found = [*_look_again(inputs), *suspects(current_job())]
         return [finding for finding in found if finding.rule in ("not-an-example", *_NEED_PROOF)]
-    read = diagnose([f"{type(error).__name__}: {error}"])
+    read = diagnose_error(error, flags_of(current_job()), _known_files(inputs, known))
     if not read or read[0].rule == "input-ended-early":
         return []
-    symptom = dataclasses.replace(read[0], count=1)
+    symptom = read[0]
+    if symptom.rule == "unknown-label":  # The script's own line has shown it.
+        return [symptom]
     in_flags = [finding for finding in suspects(current_job()) if finding.severity == ERROR]
     family = symptom.rule.partition("-")[0]
     confirmed = [finding for finding in in_flags if finding.rule.startswith(family)]
@@ -101,10 +107,10 @@ def _causes(error: Exception, known: Sequence[Facts]) -> list[Finding]:
         return _look_again(inputs) or [_unconfirmed(symptom, inputs)]
     if symptom.rule == "value-out-of-range":
         return _bad_values(inputs) or _holders(symptom, inputs)
-    if family == "checkpoint":
+    if family == "checkpoint" and symptom.rule != "checkpoint-format":
         return _checkpoint_damage(known, symptom.path) or [symptom]
     if symptom.rule == "nan-loss":
-        return _bad_values(inputs) or [_diverged(symptom, inputs, known)]
+        return diverged(symptom, known)
     return [_out_of_memory(symptom) if symptom.rule == "out-of-memory" else symptom]
 
 
@@ -115,7 +121,7 @@ def _is_tensorflows(error: Exception, frames: str) -> bool:
         return False  # The session recovers from these by itself.
     own = (tf.errors.OpError, tf.train.NanLossDuringTrainingError)
     return isinstance(error, own) or (
-        isinstance(error, (TypeError, ValueError)) and "tensorflow" in frames
+        isinstance(error, (TypeError, ValueError)) and ("tensorflow" in frames or "keras" in frames)
     )
 
 
@@ -175,23 +181,33 @@ def _holders(symptom: Finding, inputs: Sequence[InputCheck]) -> list[Finding]:
     return holders[:1] if inputs else [symptom]
 
 
-def _checkpoint_damage(known: Sequence[Facts], named: str | None) -> list[Finding]:
+def _started_from(known: Sequence[Facts]) -> list[str]:
     restored = [facts.restored for facts in known if facts.restored]
-    prefixes = restored or [source.prefix for facts in known for source in facts.sources]
-    if named and not prefixes:
-        prefixes = [named]
-    return [finding for prefix in prefixes for finding in checkpoint_errors(prefix)]
+    return list(dict.fromkeys(restored or (s.prefix for facts in known for s in facts.sources)))
 
 
-def _diverged(symptom: Finding, inputs: Sequence[InputCheck], known: Sequence[Facts]) -> Finding:
+def _known_files(inputs: Sequence[InputCheck], known: Sequence[Facts]) -> dict[str, str]:
+    """For a `check` command, by its flags."""
+    paths = [path for check in inputs for path in check.paths]
+    values = {INPUT.flag: as_pattern(paths), INIT.flag: "".join(_started_from(known)[-1:])}
+    return {flag: value for flag, value in values.items() if value}
+
+
+def _checkpoint_damage(known: Sequence[Facts], named: str | None) -> list[Finding]:
+    prefixes = _started_from(known) or filter(None, [named])
+    return [with_way_back(finding, p) for p in prefixes for finding in checkpoint_errors(p)]
+
+
+def diverged(symptom: Finding, known: Sequence[Facts]) -> list[Finding]:
+    """The cause of a NaN loss in the data, or else what the checks rule out."""
+    inputs = [check for facts in known for check in facts.inputs.values()]
+    return _bad_values(inputs) or [_ruling_out(symptom, inputs, _started_from(known))]
+
+
+def _ruling_out(symptom: Finding, inputs: Sequence[InputCheck], started: Sequence[str]) -> Finding:
     ruled_out = []
     if inputs and all(check.bounds and check.reader.parses for check in inputs):
         ruled_out.append(f"ids out of range and bad weights in {_known_records(inputs)}")
-    started = [
-        p
-        for facts in known
-        for p in ([facts.restored] if facts.restored else [s.prefix for s in facts.sources])
-    ]
     if started:
         ruled_out.append(f"NaN weights in {listing(started)}")
     return dataclasses.replace(
@@ -206,7 +222,7 @@ def _out_of_memory(symptom: Finding) -> Finding:
         symptom,
         notes=(
             f"it failed on a tensor of shape {symptom.found}" if symptom.found else "",
-            "lowering max_seq_length alone will not do: that needs data written at the new length",
+            "a shorter length alone will not do: that needs data written at the new length",
         ),
         help="lower the batch size",
     )

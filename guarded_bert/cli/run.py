@@ -21,6 +21,7 @@ from typing import Sequence
 from ..adapters.compat import tf1
 from ..adapters.explain import explain_errors
 from ..adapters.job_state import RunningJob, running
+from ..adapters.keras.launched import eager_guards
 from ..adapters.launcher.attach import attach
 from ..adapters.launcher.dry_run import without_saves
 from ..adapters.launcher.old_names import check_missing_name
@@ -90,7 +91,7 @@ class _Launch:
         if job.launched:
             attach(job, [*core_patches(job), *writers.patches()])
             attach(job, without_saves(job) if self._args.dry_run else [])
-        with running(job), explain_errors():
+        with running(job), explain_errors(), eager_guards(job):
             try:
                 if as_module:
                     runpy.run_module(self._target, run_name="__main__", alter_sys=True)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Mapping
+from typing import Mapping, Sequence
 
 from ..families import flags as settings
 from ..families.layouts import CANDIDATES, layout_with
 from ..families.log_marks import (
     LOADED_MARK,
+    OWN_RECORDS,
     SCRIPT_SETTINGS,
     SCRIPTS_THAT_READ_TEXT,
     SIZES_IN_SHAPES,
@@ -31,7 +32,7 @@ _PLACEHOLDERS = {
 _SETTINGS = (*_PLACEHOLDERS, *settings.SIZES.values())
 _FLAGS = "|".join(setting.flag for setting in _SETTINGS)
 _SCRIPTS = "|".join(SCRIPT_SETTINGS)
-_MOST_LISTED_FILES = 8
+_MOST_LISTED_FILES, _MOST_PATTERNS = 8, 64
 
 CONTEXT = {
     "flag": phrase(
@@ -61,15 +62,24 @@ CONTEXT = {
 }
 
 
+def as_pattern(paths: Sequence[str]) -> str:
+    """A few files as they are, and many with a wildcard for the numbers in their names."""
+    names = dict.fromkeys(paths)
+    if len(names) > _MOST_LISTED_FILES:
+        names = dict.fromkeys(re.sub(r"\d+(?=[^/]*$)", "*", path) for path in paths)
+    return ",".join(list(names)[:_MOST_PATTERNS])
+
+
 class LogContext:
     """`script` holds the flags of the program itself, where they are known and not only logged."""
 
-    def __init__(self, found: Found, script: Flags | None = None) -> None:
+    def __init__(self, found: Found, script: Flags | None, files: Mapping[str, str]) -> None:
         self._found = found
         self._shapes = self._feature_shapes()
         self._scripts = [variant["name"] for variant in self.variants("script")]
         self._script = script or Flags(self._logged_flags())
-        self.values = self._values()
+        self._files = files
+        self.values = {**self._values(), **files}
 
     def variants(self, name: str) -> list[dict[str, str]]:
         return self._found[name].variants if name in self._found else []
@@ -89,7 +99,7 @@ class LogContext:
 
     def has(self, setting: Setting) -> bool:
         """Whether the job is seen to have such a file."""
-        if setting == settings.INPUT:
+        if setting == settings.INPUT and setting.flag not in self._files:
             return not self._reads_text() and bool(
                 self.variants("records") or self.variants("inputs")
             )
@@ -131,15 +141,19 @@ class LogContext:
         for name, dims in SIZES_IN_SHAPES.items():
             sizes = zip(dims, reversed(self._shapes.get(name, [])))
             values.update({dim: size for dim, size in sizes if size.isdigit()})
-        paths = self.listed_inputs() or []
-        if 0 < len(paths) <= _MOST_LISTED_FILES:
-            values[settings.INPUT.flag] = ",".join(paths)
         for folder in self.variants("model-dir")[:1]:
             values[settings.OUTPUT.flag] = folder["path"]
         for setting in _SETTINGS:
             value = (self._script.values or {}).get(self._script.usual(setting) or "")
             if value and isinstance(value, (str, int)):
                 values[setting.flag] = str(value)
+        folder = values.get(settings.OUTPUT.flag)
+        own = OWN_RECORDS.get("".join(self._scripts[:1]))
+        listed = as_pattern(self.listed_inputs() or [])
+        if folder and own:
+            values[settings.INPUT.flag] = f"{folder.rstrip('/')}/{own}"
+        elif listed:
+            values.setdefault(settings.INPUT.flag, listed)
         return values
 
     def _feature_shapes(self) -> dict[str, list[str]]:

@@ -18,6 +18,10 @@ from .symptoms import SYMPTOMS
 from .symptoms.symptom import OUTPUT, Check, Symptom
 
 GET_ESTIMATOR = "use TensorFlow 2.15 on Python 3.9 to 3.11, or 1.15 on Python 3.7"
+_RUN_AS_TENSORFLOW_1 = (
+    "probably put `guarded-bert run --tf1` in place of `python`; or use TensorFlow 1.15, on Python "
+    "3.7 with protobuf<3.21"
+)
 
 _PHRASES = {**{name: symptom.phrase for name, symptom in SYMPTOMS.items()}, **CONTEXT, **SIGNS}
 
@@ -35,10 +39,15 @@ _CONSEQUENCES = {
 }
 
 
-def diagnose(chunks: Iterable[str], script: Flags | None = None) -> list[Finding]:
-    """One finding to a rule, the likeliest first. Without `script`, its flags come from the log."""
+def diagnose(
+    chunks: Iterable[str], script: Flags | None = None, files: Mapping[str, str] = {}
+) -> list[Finding]:
+    """One finding to a rule, the likeliest first. Without `script`, its flags come from the log.
+
+    `files` are those that the job is known to read, by the flags that `check` has for them.
+    """
     found = find_phrases(chunks, _PHRASES)
-    log = LogContext(found, script)
+    log = LogContext(found, script, files)
     by_rule: dict[str, Finding] = {}
     for name, symptom in SYMPTOMS.items():
         if name in found:
@@ -54,12 +63,14 @@ def diagnose(chunks: Iterable[str], script: Flags | None = None) -> list[Finding
     return sorted(findings, key=lambda finding: finding.severity != ERROR)
 
 
-def diagnose_error(error: BaseException, script: Flags | None = None) -> list[Finding]:
+def diagnose_error(
+    error: BaseException, script: Flags | None = None, files: Mapping[str, str] = {}
+) -> list[Finding]:
     """From the error's text and the line that raised it, which is all that a KeyError has."""
     frames = list(traceback.walk_tb(error.__traceback__))[-1:]
     raised_by = traceback.StackSummary.extract(iter(frames))
     code = "".join(frame.line or "" for frame in raised_by if isinstance(error, KeyError))
-    findings = diagnose([f"{code}\n{type(error).__name__}: {error}"], script)
+    findings = diagnose([f"{code}\n{type(error).__name__}: {error}"], script, files)
     labels = [
         f"{name} has {listing(map(repr, table), 8)}"
         for frame, _ in frames
@@ -110,7 +121,7 @@ def _help(finding: Finding, check: Check, log: LogContext) -> str:
     if finding.rule == "tensorflow-version" and finding.name == "estimator":
         return GET_ESTIMATOR
     if finding.rule == "tensorflow-version":
-        return "use TensorFlow 1.15, on Python 3.7 with protobuf<3.21"
+        return _RUN_AS_TENSORFLOW_1
     if not check:
         fix = RULES[finding.rule].fix
         return fix[0].lower() + fix[1:].rstrip(".")

@@ -63,8 +63,6 @@ SESSION_INIT = ("python.training.monitored_session", "_MonitoredSession.__init__
 SESSION_RUN = ("python.client.session", "BaseSession.run")
 SESSION_CLOSE = ("python.client.session", "BaseSession.close")
 CHECKPOINT_INIT = ("python.training.checkpoint_utils", "_init_from_checkpoint")
-RECORD_READER_INIT = ("python.data.ops.readers", "TFRecordDatasetV2.__init__")
-DATASET_ITER = ("python.data.ops.dataset_ops", "DatasetV2.__iter__")
 ESTIMATOR_CLASSES = (
     ("python.estimator.estimator", "Estimator"),
     ("python.estimator.tpu.tpu_estimator", "TPUEstimator"),

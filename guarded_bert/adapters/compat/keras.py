@@ -7,23 +7,39 @@ import sys
 import weakref
 from typing import Any, Iterator, NamedTuple
 
-from . import tf
+from .lazy import tf
 
 # A module, and an attribute in it.
-FIRST_TRACE = ("tensorflow.python.eager.polymorphic_function.polymorphic_function", "Function._initialize")
+FIRST_TRACE = (
+    "tensorflow.python.eager.polymorphic_function.polymorphic_function",
+    "Function._initialize",
+)
 GRADIENT = ("tensorflow.python.eager.backprop", "GradientTape.gradient")
-CHECKPOINT_READ = ("tensorflow.python.checkpoint.checkpoint", "Checkpoint.read")
+CHECKPOINT_READ = ("python.checkpoint.checkpoint", "Checkpoint.read")
 CHECKPOINT_WRITE = ("tensorflow.python.checkpoint.checkpoint", "Checkpoint._write")
 ITERATING = (
-    ("tensorflow.python.data.ops.dataset_ops", "DatasetV2.__iter__"),
-    ("tensorflow.python.data.ops.dataset_ops", "DatasetV2.reduce"),
-    ("tensorflow.python.distribute.input_lib", "DistributedDataset.__iter__"),
-    ("tensorflow.python.distribute.input_lib", "DistributedDatasetsFromFunction.__iter__"),
+    ("python.data.ops.dataset_ops", "DatasetV2.__iter__"),
+    ("python.data.ops.dataset_ops", "DatasetV2.reduce"),
+    ("python.distribute.input_lib", "DistributedDataset.__iter__"),
+    ("python.distribute.input_lib", "DistributedDatasetsFromFunction.__iter__"),
 )
 # Each module defines `Model`, with the methods that run steps either its own or inherited.
-MODEL_MODULES = ("keras.src.engine.training", "tf_keras.src.engine.training", "keras.src.models.model")
+MODEL_MODULES = (
+    "keras.src.engine.training",
+    "tf_keras.src.engine.training",
+    "keras.src.models.model",
+)
 
-STEP_FUNCTIONS = {"fit": "train_function", "evaluate": "test_function", "predict": "predict_function"}
+STEP_FUNCTIONS = {
+    "fit": "train_function",
+    "evaluate": "test_function",
+    "predict": "predict_function",
+}
+
+
+def is_supported() -> bool:
+    """Whether this TensorFlow traces and saves in the way that the guard knows."""
+    return tuple(map(int, tf.VERSION.split(".")[:2])) >= (2, 15)
 
 
 def is_keras_3(model: Any) -> bool:
@@ -36,7 +52,7 @@ def is_model(value: object) -> bool:
 
 def runs_on_tensorflow(model: Any) -> bool:
     on_another = is_keras_3(model) and sys.modules["keras"].backend.backend() != "tensorflow"
-    return not on_another and tf.executing_eagerly()
+    return not on_another and is_supported() and tf.executing_eagerly()
 
 
 def steps_per_call(model: Any) -> int:
@@ -120,9 +136,13 @@ def trace_of(function: Any, args: Any, kwargs: Any) -> Trace:
     graph = concrete.graph
     pairs = [*zip(given, graph.inputs), *graph.captures]
     fed = {inner.op.name: getattr(outer, "_id", -1) for outer, inner in pairs}
-    parts = (part for variable in graph.variables for part in getattr(variable, "values", [variable]))
+    parts = (
+        part for variable in graph.variables for part in getattr(variable, "values", [variable])
+    )
     by_handle = {part.handle._id: part for part in parts}
-    return Trace(graph, fed, {name: by_handle[key] for name, key in fed.items() if key in by_handle})
+    return Trace(
+        graph, fed, {name: by_handle[key] for name, key in fed.items() if key in by_handle}
+    )
 
 
 def callback_class() -> Any:

@@ -6,7 +6,7 @@ import contextlib
 import weakref
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
-from . import tf
+from .lazy import tf
 
 
 class Held(NamedTuple):

@@ -71,7 +71,20 @@ def _source(found: Edge | Element) -> tuple[str, int] | None:
             if not iterator or isinstance(iterator, Element)
             else (iterator[1].name, found.slot)
         )
-    return (node.name, 0) if node.op == "Placeholder" else None
+    return (node.name, found.slot) if node.op == "Placeholder" else None
+
+
+def _wrapping_negatives(edge: Edge) -> Edge | None:
+    """The x of `where(x < 0, x + size, x)`, with which Keras 3 indexes as NumPy does."""
+    choice = origin(edge)
+    if not choice or isinstance(choice, Element) or choice[1].op != "SelectV2":
+        return None
+    condition, _, otherwise = choice[0].inputs(choice[1])
+    test = origin(condition)
+    if not test or isinstance(test, Element) or test[1].op != "Less":
+        return None
+    tested, limit = test[0].inputs(test[1])
+    return otherwise if tested == otherwise and scalar(limit) == 0 else None
 
 
 class _Sizes:
@@ -95,6 +108,9 @@ class _Sizes:
             axis = scalar(rest[0]) if rest else batch_dims
             size = shape[axis] if shape and axis is not None else None
             bound = Bound(0, table.name if table else "", ROWS, "a gather")
+            wrapped = _wrapping_negatives(indices)
+            if wrapped:
+                indices, bound = wrapped, bound._replace(ignores_negatives=True)
         else:
             return None
         return (indices, bound._replace(value=size)) if size and size > 0 else None

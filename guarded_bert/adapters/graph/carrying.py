@@ -40,6 +40,10 @@ def carried(edge: Edge, whole: bool = True) -> Iterator[Edge | Element]:
         sources = [inputs[edge.slot]]
     elif node.op in CALLS:
         sources = [scope.callee(node).results[edge.slot]]
+    elif scope.awaits_input(node):
+        sources = [scope.branch(node).results[edge.slot]]
+    elif node.op == "OptionalGetValue":
+        sources = list(_contents(inputs[0], edge.slot))
     elif node.op in ("Pack", "ConcatV2") and whole:
         sources = inputs[: node.attr["N"].i]
     elif node.op in _SPLITS and _keeps(inputs[_SPLITS[node.op]], edge, first_axis=1):
@@ -55,6 +59,14 @@ def carried(edge: Edge, whole: bool = True) -> Iterator[Edge | Element]:
         return
     for source in sources:
         yield from carried(source, whole)
+
+
+def _contents(optional: Edge, slot: int) -> Iterator[Edge]:
+    for found in carried(optional):
+        if isinstance(found, Edge) and found.node.op == "OptionalFromValue":
+            yield found.scope.inputs(found.node)[slot]
+        elif isinstance(found, Edge) and found.node.op == "IteratorGetNextAsOptional":
+            yield Edge(found.scope, f"{found.node.name}:{slot}")
 
 
 def shape_of(edge: Edge) -> tuple[int, ...] | None:

@@ -9,6 +9,7 @@ from ...storage import files
 from ..compat import tf
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_CONDITIONS = ("If", "StatelessIf")
 _MOST_NUMBERS = 1 << 16
 _PASS_THROUGH = {
     "Identity",
@@ -88,16 +89,48 @@ class Scope:
         return self.call(node.attr[attribute].func.name, self.inputs(node))
 
     def walk(self, nodes: Iterable[Any] | None = None) -> Iterator[tuple[Scope, Any]]:
-        """The nodes here and in the functions they call. A condition's branches are left out."""
+        """The nodes here and in the functions they call. A branch that may not run is left out."""
         for node in self.nodes.values() if nodes is None else nodes:
             yield self, node
             if node.op in CALLS:
                 yield from self.callee(node).walk()
             elif node.op in ("While", "StatelessWhile"):
                 yield from self.callee(node, "body").walk()
+            elif self.awaits_input(node):
+                yield from self.branch(node).walk()
+            elif node.op == "ScanDataset":
+                yield from self._loop_over_dataset(node)
+
+    def awaits_input(self, node: Any) -> bool:
+        """Whether it is a condition that holds as long as an iterator has a batch."""
+        return node.op in _CONDITIONS and _tells_of_input(self.inputs(node)[0])
+
+    def branch(self, node: Any) -> Scope:
+        return self.call(node.attr["then_branch"].func.name, self.inputs(node)[1:])
+
+    def _loop_over_dataset(self, node: Any) -> Iterator[tuple[Scope, Any]]:
+        """AutoGraph's `for`. The elements appear as the outputs of the dataset's placeholder."""
+        dataset, *rest = self.inputs(node)
+        found, body = origin(dataset), node.attr["f"].func.name
+        if found and not isinstance(found, Element) and found[1].op == "Placeholder":
+            width = len(self._library[body].signature.input_arg) - len(rest)
+            elements = [Edge(found[0], f"{found[1].name}:{slot}") for slot in range(width)]
+            state = len(node.attr["Tstate"].list.type)
+            yield from self.call(body, [*rest[:state], *elements, *rest[state:]]).walk()
 
     def argument(self, name: str) -> Edge | Element | None:
         return self._arguments.get(name)
+
+
+def _tells_of_input(edge: Edge) -> bool:
+    found = origin(edge)
+    if found is None or isinstance(found, Element):
+        return False
+    scope, node = found
+    is_summary = node.op in ("Greater", "LogicalAnd", "Pack", "Sum")  # Over replicas, say.
+    return node.op == "OptionalHasValue" or (
+        is_summary and any(map(_tells_of_input, scope.inputs(node)))
+    )
 
 
 def origin(edge: Edge) -> tuple[Scope, Any] | Element | None:

@@ -41,7 +41,9 @@ _checked: weakref.WeakKeyDictionary[Any, Input] = weakref.WeakKeyDictionary()
 _delivered: collections.OrderedDict[int, tuple[Input, int | None]] = collections.OrderedDict()
 
 
-def check_input(facts: Facts, data: object, policy: Policy, mode: str | None = None) -> Input | None:
+def check_input(
+    facts: Facts, data: object, policy: Policy, mode: str | None = None
+) -> Input | None:
     """None for data that does not come from record files, such as arrays and generators."""
     datasets = keras.datasets_behind(data)
     for dataset in datasets:
@@ -52,6 +54,7 @@ def check_input(facts: Facts, data: object, policy: Policy, mode: str | None = N
         return None
     known = _checked.get(datasets[0])
     if known and known.facts is facts and mode in (None, known.mode):
+        note_source(data, known)
         return known
     pipelines = [pipeline for dataset in datasets for pipeline in pipelines_of(dataset)]
     for stream in (stream for pipeline in pipelines for stream in pipeline.streams):
@@ -60,12 +63,13 @@ def check_input(facts: Facts, data: object, policy: Policy, mode: str | None = N
     made = Input(facts, pipelines, policy, mode, datasets[0].element_spec)
     made.check()
     _checked[datasets[0]] = made
+    note_source(data, made)
     return made
 
 
 def note_source(value: Any, source: Input) -> None:
     """For an iterator or a dataset."""
-    _note({key: (source, None) for key in keras.tensor_ids(value)})
+    _note(dict.fromkeys(keras.tensor_ids(value), (source, None)))
 
 
 def note_batch(batch: Any, source: Input) -> None:
@@ -73,7 +77,7 @@ def note_batch(batch: Any, source: Input) -> None:
     specs, parts = tf.nest.flatten(source.spec), tf.nest.flatten(batch)
     if all(isinstance(spec, tf.TensorSpec) for spec in specs) and len(parts) >= len(specs):
         for component, part in enumerate(parts[: len(specs)]):
-            _note({key: (source, component) for key in keras.tensor_ids(part)})
+            _note(dict.fromkeys(keras.tensor_ids(part), (source, component)))
 
 
 def _note(tensors: dict[int, tuple[Input, int | None]]) -> None:
@@ -88,6 +92,10 @@ def limits_in(trace: keras.Trace) -> list[tuple[Input, list[tuple[int, Bound]]]]
     fed = {name: _delivered[key] for name, key in trace.fed.items() if key in _delivered}
     limits: dict[int, tuple[Input, list[tuple[int, Bound]]]]
     limits = {id(source): (source, []) for source, _ in fed.values()}
+    if len(limits) == 1:
+        fed.update(
+            dict.fromkeys(_replica_iterators(trace.graph), (next(iter(fed.values()))[0], None))
+        )
     tables = {
         name: Table(variable.name.partition(":")[0], tuple(variable.shape))
         for name, variable in trace.variables.items()
@@ -96,5 +104,15 @@ def limits_in(trace: keras.Trace) -> list[tuple[Input, list[tuple[int, Bound]]]]
     for use in uses_in(trace.graph.as_graph_def(add_shapes=True), captured=tables) if fed else ():
         if use.source in fed:
             source, component = fed[use.source]
-            limits[id(source)][1].append((use.component if component is None else component, use.bound))
+            limits[id(source)][1].append(
+                (use.component if component is None else component, use.bound)
+            )
     return list(limits.values())
+
+
+def _replica_iterators(graph: Any) -> list[str]:
+    """A function that loops over a distributed dataset makes an iterator for each device."""
+    operations = graph.get_operations()
+    names = [op.name for op in operations if op.type.startswith("AnonymousIterator")]
+    shared = [op for op in operations if op.type.startswith("AnonymousMultiDeviceIterator")]
+    return names if len(shared) == 1 and len(shared[0].get_attr("devices")) == len(names) else []

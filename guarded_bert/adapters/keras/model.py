@@ -37,7 +37,9 @@ def restore(
         raise TypeError(f"restore takes a tf.train.Checkpoint, not {type(checkpoint).__name__}")
     allowed = [allow_missing] if isinstance(allow_missing, str) else list(allow_missing)
     with running():
-        status = restore_guarded(lambda: checkpoint.restore(path), checkpoint, path, allowed, policy)
+        status = restore_guarded(
+            lambda: checkpoint.restore(path), checkpoint, path, allowed, policy
+        )
         if path is not None and not guards_disabled():
             steps.attach()
             judge_pending(early=True)

@@ -18,14 +18,15 @@ from ...weights import object_verdict
 from ...weights.format.checkpoint import OBJECT_GRAPH, Checkpoint
 from ...weights.format.object_graph import read_objects
 from ...weights.object_verdict import Outcome
-from ...weights.verdict import Source
-from ..compat import objects, tf
+from ...weights.sources import Source
+from ..compat import keras, objects, tf
 from ..errors import guard_error
 from ..job_state import current_facts
 from ..script_flags import flags_of
 from .trees import LiveTree, describe, is_loaded, note_assigned
 
 _ASSERTIONS = ("assert_consumed", "assert_existing_objects_matched", "assert_nontrivial_match")
+_MOST_SOURCES = 3  # Earlier ones, to look at again after an error.
 _SAMPLE = 4  # Values, by which to tell that a script has assigned a variable itself.
 
 pending: list[Restore] = []
@@ -44,7 +45,10 @@ class Restore:
 
     def run(self, load: Callable[[], Any]) -> Any:
         self._announce(attempt("the checkpoint", self._before))
-        self._facts.sources[self._file.prefix] = Source(self._file.prefix, self._file)
+        self._facts.sources = [
+            *self._facts.sources[-_MOST_SOURCES:],
+            Source(self._file.prefix, None),
+        ]
         status = self._explaining(load)
         with self._facts.job.shield("the restore", self._policy):
             fresh = LiveTree(self.root).weights.items()
@@ -150,7 +154,11 @@ def restore_guarded(
 ) -> Any:
     """Calls `load`, which restores the path into the checkpoint, and returns its status."""
     is_ours = isinstance(path, (str, os.PathLike)) and tf.executing_eagerly()
-    if not is_ours or guards_disabled() or getattr(_inside, "restore", False):
+    if (
+        not (is_ours and keras.is_supported())
+        or guards_disabled()
+        or getattr(_inside, "restore", False)
+    ):
         return load()
     facts, restore = current_facts(), None
     with facts.job.shield("the checkpoint", policy):

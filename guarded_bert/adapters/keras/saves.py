@@ -2,51 +2,42 @@
 
 from __future__ import annotations
 
-import weakref
-from typing import Any, Callable
+from typing import Any
 
-from ...findings import Policy, Report
+from ...findings import Policy
 from ...weights.format.object_graph import read_objects
 from ...weights.locate import open_checkpoint
 from ..background import SaveVerifier
 from ..compat import objects
 from ..job_state import Facts
+from ..vigil import Vigil
 from .trees import LiveTree
 
 
 class Saves:
-    """An error waits in `alarm` for the training thread."""
-
     def __init__(self, facts: Facts, policy: Policy) -> None:
-        self.alarm: Report | None = None
+        self.vigil = Vigil(facts, policy)
         self._job, self._policy = facts.job, policy
         self._verifier: SaveVerifier | None = None
 
     def add(self, checkpoint: Any, prefix: str) -> None:
-        self.raise_alarm()
+        self.vigil.raise_alarm()
         with self._job.shield("a saved checkpoint", self._policy):
             self._verifier = self._verifier or SaveVerifier(
-                prefix, (), self._policy, self.deliver, lambda: None
+                prefix, (), self._policy, self.vigil.deliver, self.vigil.raise_alarm
             )
             self._verifier.submit(prefix, _trained(checkpoint, prefix))
 
-    def deliver(self, report: Report) -> None:
-        if report.ok:
-            self._job.announce(report)
-        else:
-            self.alarm = self.alarm or report
+    def finish(self) -> None:
+        """Waits for the last checkpoint, and raises what has been found."""
+        if self._verifier:
+            self._verifier.end(None, 0)
+        self.vigil.raise_alarm()
 
-    def raise_alarm(self) -> None:
-        alarm, self.alarm = self.alarm, None
-        if alarm:
-            self._job.announce(alarm)
-
-    def close(self, *, wait: bool) -> None:
-        verifier, self._verifier = self._verifier, None
-        if verifier and wait:
-            verifier.end(None, 0)
-        elif verifier:
-            verifier.close()
+    def close(self) -> None:
+        self.vigil.stop()
+        if self._verifier:
+            self._verifier.close()
 
 
 def _trained(checkpoint: Any, prefix: str) -> set[str]:

@@ -20,21 +20,30 @@ if TYPE_CHECKING:
 Function = Callable[..., Any]
 
 watches: list[Watch] = []  # The calls of Keras that are running, the innermost last.
+_script_saves: list[Saves] = []  # Those outside any such call, once there is one.
 _gradients_traced = 0
 
 
 @functools.lru_cache(maxsize=None)
 def attach() -> None:
     """The patches do nothing outside the launcher, a guarded call of Keras, or a restore's wait."""
-    for (module, name), wrapper in POINTS.items():
+    for (module, name), wrapper in POINTS.items() if keras.is_supported() else ():
         wrapt.wrap_function_wrapper(module, name, wrapper)
 
 
 def reach_first_step() -> None:
     restores.judge_pending()
     job = current_job()
-    if job.before_first_step:
-        job.before_first_step()
+    callback, job.before_first_step = job.before_first_step, None
+    if callback:
+        callback()
+
+
+def finish() -> None:
+    """For the end of a launched script."""
+    restores.judge_pending()
+    for saves in _script_saves:
+        saves.finish()
 
 
 def _is_wanted() -> bool:
@@ -57,9 +66,7 @@ def _check_trace(function: Any, args: Any, kwargs: Any, watch: Watch | None) -> 
     """Returns whether the function runs a model on records."""
     facts = current_facts()
     for value in tf.nest.flatten([args, kwargs]) if facts.job.launched else ():
-        source = inputs.check_input(facts, value, facts.policy_for(None))
-        if source:
-            inputs.note_source(value, source)
+        inputs.check_input(facts, value, facts.policy_for(None))
     if watch:
         watch.note_arguments(args)
     trace = keras.trace_of(function, args, kwargs)
@@ -88,8 +95,9 @@ def _after_write(write: Function, checkpoint: Any, args: Any, kwargs: Any) -> An
     prefix = write(*args, **kwargs)
     if isinstance(prefix, (str, os.PathLike)) and tf.executing_eagerly() and _is_wanted():
         facts = current_facts()
-        saves = watches[0].saves if watches else Saves.of(facts) if facts.job.launched else None
-        if saves:
+        if not watches and not _script_saves and facts.job.launched:
+            _script_saves.append(Saves(facts, facts.policy_for(None)))
+        for saves in [watches[0].saves] if watches else _script_saves:
             saves.add(checkpoint, os.fspath(prefix))
     return prefix
 

@@ -7,11 +7,10 @@ import threading
 import weakref
 from typing import Any, Callable, Mapping, Sequence
 
-from ...findings import ERROR, NOTE, WARNING, Finding, Policy, Report
+from ...findings import ERROR, WARNING, Finding, Policy, Report
 from ...findings.text import plural
 from ...records.expectation import EVALUATE, PREDICT, TRAIN
 from ...records.rules.values import ROWS, Bound
-from .. import background
 from ..compat import keras, tf
 from ..explain import diverged, explain
 from ..job_state import Facts
@@ -48,7 +47,8 @@ class Watch:
         self._epoch_judged = self._warned_of_nan = self._loss_is_nan = False
         self._outputs: Any = None
         self._stop = threading.Event()
-        self._clock = background.StallClock((), policy.stall_seconds)
+        self._vigil = self.saves.vigil
+        self._clock = self._vigil.clock
 
     def begin(self) -> None:
         facts, policy, call = self._facts, self._policy, self._call
@@ -64,13 +64,17 @@ class Watch:
             restores.judge_pending()
         vars(self._model)[self._function] = self._step
         if self._method == "fit":
-            self._start_threads()
+            self._vigil.read_on()
+            threading.Thread(
+                target=self._look_at_loss, name="guarded_bert-loss", daemon=True
+            ).start()
 
     def end(self) -> None:
-        self.close(wait=True)
-        self.saves.raise_alarm()
+        self.saves.finish()
+        self._vigil.say_what_is_unread()
+        self.close()
 
-    def close(self, *, wait: bool = False) -> None:
+    def close(self) -> None:
         if vars(self._model).get(self._function) == self._step:
             vars(self._model)[self._function] = self._step_function
         if self in steps.watches:
@@ -78,7 +82,7 @@ class Watch:
             self._facts.watched = self._facts.watched and self._method != "fit"
         self._stop.set()
         self._outputs = None
-        self.saves.close(wait=wait)
+        self.saves.close()
 
     def note_arguments(self, arguments: Sequence[Any]) -> None:
         """Of the step's tf.function: an iterator, or in Keras 3 mostly a batch."""
@@ -92,17 +96,21 @@ class Watch:
         _traced.setdefault(self._model, {})[self._function] = (source.spec, limits)
         if self._validation and self._validation.spec == source.spec:
             # Its own step is traced only after an epoch, but it has the same tables.
-            self._validation.check([limit for limit in limits if limit[1].kind == ROWS])
+            self._validation.check([limit for limit in limits if limit[1].unit == ROWS])
 
     def begin_epoch(self, epoch: int) -> None:
         self._epoch, self._calls_before_epoch, self._epoch_judged = epoch, self._calls, False
 
     def end_epoch(self, logs: Mapping[str, Any], asked: int | None) -> None:
-        self.saves.raise_alarm()
+        self._vigil.raise_alarm()
         if _is_nan(logs):
             self._judge_loss()
         # Where Keras 3 knows the input's length, it ends the epoch with no step failing.
-        if keras.is_keras_3(self._model) and not self._model.stop_training and not self._epoch_judged:
+        if (
+            keras.is_keras_3(self._model)
+            and not self._model.stop_training
+            and not self._epoch_judged
+        ):
             self._judge_end_of_input(asked if self._call.get("steps_per_epoch") else None)
 
     def _step(self, data: Any) -> Any:
@@ -115,7 +123,7 @@ class Watch:
             raise
         self._clock.running, self._outputs = None, outputs
         self._calls += 1
-        if self.saves.alarm or self._loss_is_nan:
+        if self._vigil.alarm or self._loss_is_nan:
             self._closing_on_error(self._raise_alarms)
         return outputs
 
@@ -129,7 +137,7 @@ class Watch:
             self.is_starting = False
 
     def _raise_alarms(self) -> None:
-        self.saves.raise_alarm()
+        self._vigil.raise_alarm()
         if self._loss_is_nan:
             self._judge_loss()
 
@@ -187,22 +195,12 @@ class Watch:
         if handlers and self._warned_of_nan:
             return
         self._warned_of_nan = True
-        self._announce(*(f.softened(f"{handlers[0]} deals with it") if handlers else f for f in findings))
+        self._announce(
+            *(f.softened(f"{handlers[0]} deals with it") if handlers else f for f in findings)
+        )
 
     def _announce(self, *findings: Finding) -> None:
         self._facts.job.announce(Report.of(findings, self._policy))
-
-    def _start_threads(self) -> None:
-        checks = list(self._facts.inputs.values())
-        self._clock = background.StallClock(checks, self._policy.stall_seconds)
-        self._clock.watch(self._policy, self._stop, self.saves.deliver)
-        if any(check.unread() for check in checks):
-            background.scan_the_rest(checks, self._policy, self._stop, self._deliver_scan)
-        threading.Thread(target=self._look_at_loss, name="guarded_bert-loss", daemon=True).start()
-
-    def _deliver_scan(self, report: Report) -> None:
-        news = tuple(finding for finding in report.findings if finding.severity != NOTE)
-        self.saves.deliver(Report(news, report.coverage))
 
     def _look_at_loss(self) -> None:
         """On a thread of its own, so that the training thread never waits for the device."""
@@ -224,7 +222,8 @@ def _ended(message: str, severity: str, expected: int, found: int) -> Finding:
         severity,
         expected=expected,
         found=found,
-        notes=("Keras only warns that the input ran out of data, and the job exits 0",) * (expected > 1),
+        notes=("Keras only warns that the input ran out of data, and the job exits 0",)
+        * (expected > 1),
         help="call repeat() on the dataset, or leave out steps_per_epoch"
         if found or expected > 1
         else "check that the input is not empty, and that it fills one batch",

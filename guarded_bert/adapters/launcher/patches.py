@@ -8,7 +8,6 @@ import weakref
 from typing import Any
 
 from .. import compat
-from ..data.inputs import check_dataset
 from ..job_state import RunningJob, facts_of
 from ..restore.init_checkpoint import Wishes, load_guarded
 from ..script_flags import arguments_in
@@ -18,15 +17,13 @@ from .attach import Function, Patch
 
 
 def core_patches(job: RunningJob) -> list[Patch]:
-    sessions, datasets = _PlainSessions(), _EagerDatasets()
+    sessions = _PlainSessions()
     return [
         Patch("argparse", "ArgumentParser.parse_known_args", functools.partial(_noting, job)),
         Patch(*compat.SESSION_INIT, _with_hook, essential=True),
         Patch(*compat.CHECKPOINT_INIT, _with_checks, essential=True),
         Patch(*compat.SESSION_RUN, sessions.running, essential=True),
         Patch(*compat.SESSION_CLOSE, sessions.closing),
-        Patch(*compat.RECORD_READER_INIT, datasets.noting_records),
-        Patch(*compat.DATASET_ITER, datasets.checking),
         *(
             Patch(
                 module, f"{cls}.{mode}", functools.partial(guarded_method, mode=mode, policy=None)
@@ -64,33 +61,6 @@ class _PlainSessions:
             close(session)
 
         return guarded
-
-
-class _EagerDatasets:
-    def __init__(self) -> None:
-        self._reads_records = False
-        self._iterated: weakref.WeakSet[Any] = weakref.WeakSet()
-
-    def noting_records(self, init: Function) -> Function:
-        def noting(*args: Any, **kwargs: Any) -> None:
-            self._reads_records = True
-            init(*args, **kwargs)
-
-        return noting
-
-    def checking(self, iterate: Function) -> Function:
-        def checked(dataset: Any) -> Any:
-            # Reading a dataset's graph copies its constants, so in-memory scripts are spared.
-            if (
-                self._reads_records
-                and compat.tf.executing_eagerly()
-                and dataset not in self._iterated
-            ):
-                check_dataset(dataset, None, expect_records=False)
-                self._iterated.add(dataset)
-            return iterate(dataset)
-
-        return checked
 
 
 def _with_hook(init: Function) -> Function:

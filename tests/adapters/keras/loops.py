@@ -15,11 +15,16 @@ tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 MIRRORED = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-SPEC = {"input_ids": tf.io.FixedLenFeature([16], tf.int64), "label_ids": tf.io.FixedLenFeature([], tf.int64)}
+SPEC = {
+    "input_ids": tf.io.FixedLenFeature([16], tf.int64),
+    "label_ids": tf.io.FixedLenFeature([], tf.int64),
+}
 
 
 def read(path, batch=4):
-    rows = tf.data.TFRecordDataset(path).map(lambda record: tf.io.parse_single_example(record, SPEC))
+    rows = tf.data.TFRecordDataset(path).map(
+        lambda record: tf.io.parse_single_example(record, SPEC)
+    )
     return rows.map(lambda row: (row["input_ids"], row["label_ids"])).batch(batch)
 
 
@@ -74,15 +79,23 @@ LOOPS = {
     "fit": lambda model, step, path: model.fit(read(path), verbose=0),
     "eager": lambda model, step, path: each(step, read(path)),
     "batches": lambda model, step, path: each(tf.function(step), read(path)),
-    "relabelled": lambda model, step, path: each(tf.function(step), ((x, y % 2) for x, y in read(path))),
+    "relabelled": lambda model, step, path: each(
+        tf.function(step), ((x, y % 2) for x, y in read(path))
+    ),
     "iterator": lambda model, step, path: drawing(step, iter(read(path))),
     "dataset": lambda model, step, path: tf.function(each)(step, read(path)),
     "captured": lambda model, step, path: captured(step, read(path)),
     "until the end": lambda model, step, path: tf.function(each)(step, iter(read(path))),
     "mirrored fit": lambda model, step, path: model.fit(read(path), verbose=0),
-    "mirrored batches": lambda model, step, path: each(tf.function(replicated(step)), distributed(path)),
-    "mirrored dataset": lambda model, step, path: tf.function(each)(replicated(step), distributed(path)),
-    "mirrored function": lambda model, step, path: drawing(replicated(step), iter(from_function(path))),
+    "mirrored batches": lambda model, step, path: each(
+        tf.function(replicated(step)), distributed(path)
+    ),
+    "mirrored dataset": lambda model, step, path: tf.function(each)(
+        replicated(step), distributed(path)
+    ),
+    "mirrored function": lambda model, step, path: drawing(
+        replicated(step), iter(from_function(path))
+    ),
 }
 
 
@@ -105,4 +118,6 @@ if __name__ == "__main__":
     for prefix in ("start", "cut"):
         tf.compat.v1.train.Checkpoint(model=source).write(prefix)
     os.truncate("cut.data-00000-of-00001", 999)
-    print(json.dumps({name: {case: outcome(name, case) for case in sys.argv[2:]} for name in LOOPS}))
+    print(
+        json.dumps({name: {case: outcome(name, case) for case in sys.argv[2:]} for name in LOOPS})
+    )

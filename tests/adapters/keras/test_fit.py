@@ -34,7 +34,9 @@ def test_a_healthy_fit_is_the_same_fit(keras, run, log):
     plain, model, traces = classifier(keras), classifier(keras), []
     model.set_weights(plain.get_weights())
     for each in (plain, model):
-        each.head.call = (lambda call, e: lambda x: (traces.append(e), call(x))[1])(each.head.call, each)
+        each.head.call = (lambda call, e: lambda x: (traces.append(e), call(x))[1])(
+            each.head.call, each
+        )
     options = {"epochs": 2, "validation_data": dataset(records("dev"))}
     expected = plain.fit(dataset(records()), verbose=0, **options).history
     assert run(model, "fit", dataset("train.tfrecord"), **options).history == expected
@@ -62,13 +64,17 @@ def test_bad_records_stop_before_the_first_step(keras, run, method, changes, rul
 def test_a_label_beyond_the_head(keras, run, compiled):
     model = classifier(keras, compiled=compiled)
     run(model, "fit", dataset(records()))  # The step is traced here, and not again.
-    finding = finding_of(lambda: run(model, "fit", dataset(records(label_ids=[2]))), "value-out-of-range")
+    finding = finding_of(
+        lambda: run(model, "fit", dataset(records(label_ids=[2]))), "value-out-of-range"
+    )
     assert (finding["name"], steps_of(model)) == ("label_ids", 5)
 
 
 def test_validation_data_is_checked_before_training(keras, run):
     model, options = classifier(keras), {"validation_data": dataset(records("dev", **BAD_ID))}
-    finding = finding_of(lambda: run(model, "fit", dataset(records()), **options), "value-out-of-range")
+    finding = finding_of(
+        lambda: run(model, "fit", dataset(records()), **options), "value-out-of-range"
+    )
     assert (finding["path"], steps_of(model)) == ("dev", 0)
 
 
@@ -88,7 +94,9 @@ def test_running_out_of_data(keras, run, known_length, log):
     rows = rows.apply(tf.data.experimental.assert_cardinality(5)) if known_length else rows
     plain.fit(rows, steps_per_epoch=8, verbose=0)
     assert steps_of(plain) == 5
-    finding = finding_of(lambda: run(classifier(keras), "fit", rows, steps_per_epoch=8), "input-ended-early")
+    finding = finding_of(
+        lambda: run(classifier(keras), "fit", rows, steps_per_epoch=8), "input-ended-early"
+    )
     assert (finding["expected"], finding["found"]) == (8, 5)
     log.clear()
     run(classifier(keras), "fit", rows, steps_per_epoch=6)  # A count that was rounded up.
@@ -98,7 +106,9 @@ def test_running_out_of_data(keras, run, known_length, log):
 
 def test_stopping_on_purpose_owes_no_steps(keras, run):
     model = classifier(keras)
-    stop = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: setattr(model, "stop_training", True))
+    stop = keras.callbacks.LambdaCallback(
+        on_batch_end=lambda *_: setattr(model, "stop_training", True)
+    )
     run(model, "fit", dataset(records()).repeat(), steps_per_epoch=50, callbacks=[stop])
     assert steps_of(model) == 1
 
@@ -147,9 +157,12 @@ def test_a_broken_save_fails_the_fit(keras, run):
     cut = tf.train.CheckpointOptions(
         experimental_write_callbacks=[lambda path: data.cut(f"{path}.data-00000-of-00001", 99)]
     )
-    saving = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: checkpoint.save("run/ckpt", cut))
+    saving = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: checkpoint.save("run/ckpt", cut)
+    )
     finding = finding_of(
-        lambda: run(model, "fit", dataset("train.tfrecord"), callbacks=[saving]), "checkpoint-truncated"
+        lambda: run(model, "fit", dataset("train.tfrecord"), callbacks=[saving]),
+        "checkpoint-truncated",
     )
     assert finding["path"].startswith("run/ckpt-2")
 

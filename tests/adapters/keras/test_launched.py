@@ -52,8 +52,16 @@ net.kernel = tf.Variable([[0.0]])
 @pytest.mark.parametrize(
     ("rest", "code", "words"),
     [
-        ("tf.train.Checkpoint(encoder=net).read(path).expect_partial()", 1, "Checkpoint(model=encoder)"),
-        ("tf.train.Checkpoint(encoder=net).read(path).assert_consumed()", 1, "Checkpoint(model=encoder)"),
+        (
+            "tf.train.Checkpoint(encoder=net).read(path).expect_partial()",
+            1,
+            "Checkpoint(model=encoder)",
+        ),
+        (
+            "tf.train.Checkpoint(encoder=net).read(path).assert_consumed()",
+            1,
+            "Checkpoint(model=encoder)",
+        ),
         ("model(float('nan')).save('run/ckpt')", 1, "error[checkpoint-not-finite]"),
         (
             "try: tf.train.Checkpoint(encoder=net).read(path).assert_existing_objects_matched()\n"
@@ -61,7 +69,11 @@ net.kernel = tf.Variable([[0.0]])
             0,
             "none fresh",
         ),
-        ("tf.train.Checkpoint(encoder=net).read(path); net.kernel.assign([[2.0]])", 0, "none fresh"),
+        (
+            "tf.train.Checkpoint(encoder=net).read(path); net.kernel.assign([[2.0]])",
+            0,
+            "none fresh",
+        ),
     ],
 )
 def test_a_script_that_takes_no_step(rest, code, words):

@@ -27,7 +27,10 @@ def shard(prefix):
 
 def blocks(depth):
     """A stack of layers in plain TensorFlow."""
-    stack = [Checkpoint(**{name: tf.Variable(tf.ones([2, 2])) for name in "abcdef"}) for _ in range(depth)]
+    stack = [
+        Checkpoint(**{name: tf.Variable(tf.ones([2, 2])) for name in "abcdef"})
+        for _ in range(depth)
+    ]
     return Checkpoint(words=tf.Variable(tf.ones([300, 2])), layers=stack)
 
 
@@ -57,7 +60,12 @@ def test_a_wrong_root_gets_code_that_loads(keras, saved, wrong):
 def test_a_name_based_checkpoint(keras):
     model = classifier(keras)
     before = model.get_weights()
-    tf.raw_ops.SaveV2(prefix="bert", tensor_names=["bert/words"], shape_and_slices=[""], tensors=[tf.ones([300, 8])])
+    tf.raw_ops.SaveV2(
+        prefix="bert",
+        tensor_names=["bert/words"],
+        shape_and_slices=[""],
+        tensors=[tf.ones([300, 8])],
+    )
     Checkpoint(model=model).restore("bert").expect_partial()
     assert all(map(np.array_equal, before, model.get_weights()))
     assert "name-based" in restoring("bert", "weights-not-loaded", model=model)["message"]
@@ -101,7 +109,9 @@ def test_variables_built_after_the_restore(keras, log):
 def test_healthy_restores(keras, log):
     source, model = classifier(keras), classifier(keras, labels=5)
     source.fit(dataset(records()), verbose=0)
-    path = Checkpoint(encoder=source.encoder, mlm=source.head, optimizer=source.optimizer).save("c/k")
+    path = Checkpoint(encoder=source.encoder, mlm=source.head, optimizer=source.optimizer).save(
+        "c/k"
+    )
     assert guarded_bert.restore(Checkpoint(model=model), None) is not None
     root = Checkpoint(encoder=model.encoder, head=model.head)
     guarded_bert.restore(root, path).expect_partial()

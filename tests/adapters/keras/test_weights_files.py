@@ -90,15 +90,23 @@ def test_nan_weights(keras):
     source = functional(keras)
     source.set_weights([weight * np.nan for weight in source.get_weights()])
     functional(keras).load_weights(saved(source, "m.weights.h5"))
-    finding_of(lambda: guard(functional(keras)).load_weights("m.weights.h5"), "checkpoint-not-finite")
-    only([f for f in check("--init_checkpoint=m.weights.h5") if f["severity"] != "note"], "checkpoint-not-finite")
+    finding_of(
+        lambda: guard(functional(keras)).load_weights("m.weights.h5"), "checkpoint-not-finite"
+    )
+    only(
+        [f for f in check("--init_checkpoint=m.weights.h5") if f["severity"] != "note"],
+        "checkpoint-not-finite",
+    )
 
 
 def test_tensorflows_format(keras):
     source, model = classifier(keras), guard(classifier(keras))
     path = tf.train.Checkpoint(model=source).write("wrapped")
     if is_keras_3(keras):
-        assert "Keras 3" in finding_of(lambda: model.load_weights(path), "checkpoint-format")["message"]
+        assert (
+            "Keras 3"
+            in finding_of(lambda: model.load_weights(path), "checkpoint-format")["message"]
+        )
         return
     with pytest.raises(AssertionError):
         classifier(keras).load_weights(path)
