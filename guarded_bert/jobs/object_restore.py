@@ -77,7 +77,7 @@ def check_pairs(
     help += f", {json.dumps(sizes, sort_keys=True)}" if sizes else ""
     help += "; or restore only the part that fits, such as the encoder"
     return [
-        *check_reading(checkpoint, needed, {tensor.name for _, tensor in weights}),
+        *check_reading(checkpoint, needed, {t.name for v, t in weights if v.trainable}),
         *(dataclasses.replace(misfit, help=help) for misfit in misfits),
     ]
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import sys
+import traceback
 import weakref
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator, Mapping, NamedTuple
 
 from .lazy import tf
 
@@ -61,13 +62,27 @@ def steps_per_call(model: Any) -> int:
 
 def running_call(model: Any, method: str) -> dict[str, Any]:
     """The variables of Keras's own method: a callback is told nothing of the data."""
-    frame: Any = sys._getframe(1)
-    while frame:
+    for frame in _stack():
         is_keras = frame.f_globals.get("__name__", "").startswith(("keras.", "tf_keras."))
         if is_keras and frame.f_code.co_name == method and frame.f_locals.get("self") is model:
             return dict(frame.f_locals)
-        frame = frame.f_back
     return {}
+
+
+def _stack() -> Iterator[Any]:
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+
+
+def set_step(model: Any, method: str, call: Mapping[str, Any], step: Any) -> None:
+    """Past Keras's tracking of attributes. Keras 2's evaluate has already taken the function."""
+    vars(model)[STEP_FUNCTIONS[method]] = step
+    if "test_function_runner" in call:
+        call["test_function_runner"]._function = step
+
+
+def finish_trace(function: Any, kwargs: Mapping[str, Any]) -> None:
+    """For a first call that is stopped after its trace: the variables that it made need values."""
+    function._initialize_uninitialized_variables(kwargs.get("add_initializers_to") or [])
 
 
 def datasets_behind(value: Any) -> list[Any]:
@@ -106,7 +121,7 @@ def tensor_ids(value: Any) -> list[int]:
 
 
 def on_first_batch(iterator: Any, note: Any) -> None:
-    """Calls `note` with the first batch that Python takes from the iterator, and then steps aside."""
+    """Calls `note` with the first batch that Python takes, and then steps aside."""
     name = "_next_internal" if hasattr(iterator, "_next_internal") else "get_next"
     method, owner = getattr(type(iterator), name), weakref.ref(iterator)
 
@@ -122,6 +137,7 @@ def on_first_batch(iterator: Any, note: Any) -> None:
 class Trace(NamedTuple):
     """A tf.function that has been traced and has not run yet."""
 
+    runs: bool  # Whether it is about to. Otherwise it is being exported, or given to tf.data.
     graph: Any
     fed: dict[str, int]  # Placeholders, to the ids of the tensors that they stand for.
     variables: dict[str, Any]  # By placeholder.
@@ -129,10 +145,9 @@ class Trace(NamedTuple):
 
 def trace_of(function: Any, args: Any, kwargs: Any) -> Trace:
     concrete = function._concrete_variable_creation_fn
-    bound = function.function_type.bind_with_defaults(args, kwargs, function._default_values)
-    leaves = tf.nest.flatten(list(bound.arguments.values()))
-    is_call = not any(isinstance(leaf, tf.TypeSpec) for leaf in leaves)
-    given = concrete.function_type.unpack_inputs(bound) if is_call else []
+    runs = any(f.f_code.co_name == "_call" and f.f_locals.get("self") is function for f in _stack())
+    kind = concrete.function_type
+    given = kind.unpack_inputs(kind.bind(*args, **kwargs)) if runs else []
     graph = concrete.graph
     pairs = [*zip(given, graph.inputs), *graph.captures]
     fed = {inner.op.name: getattr(outer, "_id", -1) for outer, inner in pairs}
@@ -141,7 +156,7 @@ def trace_of(function: Any, args: Any, kwargs: Any) -> Trace:
     )
     by_handle = {part.handle._id: part for part in parts}
     return Trace(
-        graph, fed, {name: by_handle[key] for name, key in fed.items() if key in by_handle}
+        runs, graph, fed, {name: by_handle[key] for name, key in fed.items() if key in by_handle}
     )
 
 

@@ -59,7 +59,12 @@ class GuardCallback(keras.callback_class()):  # type: ignore[misc]
             self.close()
         callbacks = getattr(call.get("callbacks"), "callbacks", ())
         first = next((other for other in callbacks if isinstance(other, GuardCallback)), self)
-        if guards_disabled() or first is not self or not keras.runs_on_tensorflow(self.model):
+        if (
+            guards_disabled()
+            or not call
+            or first is not self
+            or not keras.runs_on_tensorflow(self.model)
+        ):
             return
         facts = self._facts = self._facts if self._watches and self._facts else current_facts()
         self._watches[method] = Watch(

@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import os
 import threading
-import weakref
 from typing import Any, Callable, Collection, Iterator
 
 from ...findings import WARNING, Finding, Policy, Report, attempt
@@ -49,13 +48,11 @@ class Restore:
             *self._facts.sources[-_MOST_SOURCES:],
             Source(self._file.prefix, None),
         ]
-        status = self._explaining(load)
+        status = self.explaining(load)
         with self._facts.job.shield("the restore", self._policy):
             fresh = LiveTree(self.root).weights.items()
             self._samples = {name: _sample(v) for name, v in fresh if not is_loaded(v)}
-            for name in _ASSERTIONS:
-                assertion = functools.partial(getattr(type(status), name), weakref.proxy(status))
-                setattr(status, name, functools.partial(self._explaining, assertion))
+            status.__class__, status.guarded_restore = _explained(type(status)), self
             pending[:] = [*(other for other in pending if other.root.is_alive), self]
         return status
 
@@ -78,7 +75,7 @@ class Restore:
     def _announce(self, findings: list[Finding]) -> None:
         self._facts.job.announce(Report.of(findings, self._policy))
 
-    def _explaining(self, call: Callable[[], Any]) -> Any:
+    def explaining(self, call: Callable[[], Any]) -> Any:
         try:
             return call()
         except AssertionError as error:
@@ -96,8 +93,9 @@ class Restore:
             return check_pairs(self._file, self._saved, live.tree, paired)
         # A restore by names marks every variable as its own, and so hides what had loaded before.
         note_assigned(filter(is_loaded, live.weights.values()))
-        names = {describe(variable).name for variable in live.weights.values()}
-        return check_reading(self._file, names, names)
+        weights = list(map(describe, live.weights.values()))
+        trained = {weight.name for weight in weights if weight.trainable}
+        return check_reading(self._file, {weight.name for weight in weights}, trained)
 
     def _outcome(self, live: LiveTree) -> Outcome:
         loaded = {
@@ -133,6 +131,17 @@ class Restore:
                 "list or a dict",
             )
             yield dataclasses.replace(finding, follows_from=("weights-not-loaded",))
+
+
+@functools.lru_cache(maxsize=None)
+def _explained(status_class: type) -> type:
+    """The class of a status, with assertions that say why they fail."""
+
+    def explained(assertion: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        return lambda status: status.guarded_restore.explaining(lambda: assertion(status))
+
+    members = {name: explained(getattr(status_class, name)) for name in _ASSERTIONS}
+    return type(status_class.__name__, (status_class,), members)
 
 
 def _sample(variable: Any) -> bytes:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from typing import TYPE_CHECKING, Any, Callable
 
 import wrapt
 
+from ...findings import GuardError
 from ...findings.policy import guards_disabled
 from ..compat import keras, tf
 from ..job_state import current_facts, current_job
@@ -29,6 +31,15 @@ def attach() -> None:
     """The patches do nothing outside the launcher, a guarded call of Keras, or a restore's wait."""
     for (module, name), wrapper in POINTS.items() if keras.is_supported() else ():
         wrapt.wrap_function_wrapper(module, name, wrapper)
+
+
+def running_watches() -> list[Watch]:
+    """This thread's. Keras tells no callback of an error, so some may be over, and are closed."""
+    own = [watch for watch in watches if watch.thread == threading.get_ident()]
+    for watch in own:
+        if not watch.is_running():
+            watch.close()
+    return [watch for watch in own if watch in watches]
 
 
 def reach_first_step() -> None:
@@ -54,31 +65,38 @@ def _after_first_trace(trace: Function, function: Any, args: Any, kwargs: Any) -
     gradients = _gradients_traced
     result = trace(*args, **kwargs)
     if tf.executing_eagerly() and _is_wanted():  # Otherwise it is part of a larger function.
-        watch, is_step = next((w for w in watches[-1:] if w.is_starting), None), False
-        with current_facts().job.shield("the traced step"):
-            is_step = _check_trace(function, args[0], args[1], watch) or watch is not None
-        if is_step or gradients != _gradients_traced:
-            reach_first_step()
+        try:
+            is_step = False
+            with current_facts().job.shield("the traced step"):
+                is_step = _check_trace(function, args[0], args[1])
+            if is_step or gradients != _gradients_traced:
+                reach_first_step()
+        except GuardError:  # A notebook may mend the cause, and call the function again.
+            keras.finish_trace(function, kwargs)
+            raise
     return result
 
 
-def _check_trace(function: Any, args: Any, kwargs: Any, watch: Watch | None) -> bool:
-    """Returns whether the function runs a model on records."""
-    facts = current_facts()
-    for value in tf.nest.flatten([args, kwargs]) if facts.job.launched else ():
-        inputs.check_input(facts, value, facts.policy_for(None))
-    if watch:
-        watch.note_arguments(args)
-    trace = keras.trace_of(function, args, kwargs)
+def _check_trace(function: Any, args: Any, kwargs: Any) -> bool:
+    """Returns whether the function is a step: Keras's, or one that runs a model on records."""
+    facts, trace = current_facts(), keras.trace_of(function, args, kwargs)
     has_model = any((variable.shape.rank or 0) > 1 for variable in trace.variables.values())
     if has_model:
         restores.judge_pending()
+    if not trace.runs:
+        return False
+    watch = next((watch for watch in running_watches()[-1:] if watch.is_starting), None)
+    if watch:
+        watch.note_arguments(args)
+    elif facts.job.launched:
+        for value in tf.nest.flatten([args, kwargs]):
+            inputs.check_input(facts, value, facts.policy_for(None))
     taken = inputs.limits_in(trace)
     for source, limits in taken:
-        source.check(limits)
         if watch:
             watch.note_limits(source, limits)
-    return has_model and bool(taken)
+        source.check(limits)
+    return watch is not None or (has_model and bool(taken))
 
 
 def _before_gradient(gradient: Function, tape: Any, args: Any, kwargs: Any) -> Any:
@@ -94,10 +112,10 @@ def _before_gradient(gradient: Function, tape: Any, args: Any, kwargs: Any) -> A
 def _after_write(write: Function, checkpoint: Any, args: Any, kwargs: Any) -> Any:
     prefix = write(*args, **kwargs)
     if isinstance(prefix, (str, os.PathLike)) and tf.executing_eagerly() and _is_wanted():
-        facts = current_facts()
-        if not watches and not _script_saves and facts.job.launched:
+        facts, around = current_facts(), running_watches()
+        if not around and not _script_saves and facts.job.launched:
             _script_saves.append(Saves(facts, facts.policy_for(None)))
-        for saves in [watches[0].saves] if watches else _script_saves:
+        for saves in [around[0].saves] if around else _script_saves:
             saves.add(checkpoint, os.fspath(prefix))
     return prefix
 

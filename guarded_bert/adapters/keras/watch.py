@@ -39,7 +39,8 @@ class Watch:
         self.saves = Saves(facts, policy)
         self._model, self._method, self._facts, self._policy = model, method, facts, policy
         self._function = keras.STEP_FUNCTIONS[method]
-        self._step_function = getattr(model, self._function)
+        self._step_function: Any = None
+        self.thread = threading.get_ident()
         self._call = call
         self._input: Input | None = None
         self._validation: Input | None = None
@@ -53,7 +54,9 @@ class Watch:
     def begin(self) -> None:
         facts, policy, call = self._facts, self._policy, self._call
         steps.attach()
+        steps.running_watches()
         steps.watches.append(self)
+        self._step_function = getattr(self._model, self._function)
         facts.watched = facts.watched or self._method == "fit"
         self._input = inputs.check_input(facts, call.get("x"), policy, MODES[self._method])
         self._validation = inputs.check_input(facts, call.get("validation_data"), policy, EVALUATE)
@@ -62,12 +65,16 @@ class Watch:
             self._input.check(limits)
         if self._model.built:
             restores.judge_pending()
-        vars(self._model)[self._function] = self._step
+        keras.set_step(self._model, self._method, call, self._step)
         if self._method == "fit":
             self._vigil.read_on()
             threading.Thread(
                 target=self._look_at_loss, name="guarded_bert-loss", daemon=True
             ).start()
+
+    def is_running(self) -> bool:
+        call = keras.running_call(self._model, self._method)
+        return bool(call) and call.get("callbacks") is self._call.get("callbacks")
 
     def end(self) -> None:
         self.saves.finish()
@@ -76,7 +83,7 @@ class Watch:
 
     def close(self) -> None:
         if vars(self._model).get(self._function) == self._step:
-            vars(self._model)[self._function] = self._step_function
+            keras.set_step(self._model, self._method, self._call, self._step_function)
         if self in steps.watches:
             steps.watches.remove(self)
             self._facts.watched = self._facts.watched and self._method != "fit"
@@ -113,10 +120,10 @@ class Watch:
         ):
             self._judge_end_of_input(asked if self._call.get("steps_per_epoch") else None)
 
-    def _step(self, data: Any) -> Any:
+    def _step(self, *data: Any) -> Any:
         self._clock.running = object()
         try:
-            outputs = self._step_function(data) if self._calls else self._first_step(data)
+            outputs = self._step_function(*data) if self._calls else self._first_step(*data)
         except Exception as error:
             self._clock.running = None
             self._explain(error)
@@ -127,12 +134,12 @@ class Watch:
             self._closing_on_error(self._raise_alarms)
         return outputs
 
-    def _first_step(self, data: Any) -> Any:
+    def _first_step(self, *data: Any) -> Any:
         if self._model.run_eagerly and self._method != "fit":  # No trace and no gradient follow.
             steps.reach_first_step()
         self.is_starting = True
         try:
-            return self._step_function(data)
+            return self._step_function(*data)
         finally:
             self.is_starting = False
 

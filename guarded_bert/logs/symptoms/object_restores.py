@@ -77,7 +77,8 @@ SYMPTOMS = {
         phrase(
             "accessible|a zip file",
             r"File not found: filepath=(?P<path>[^\n]{1,400}?)\. Please ensure the file is an "
-            r"accessible `\.keras` zip|saving_lib\.py[\s\S]{0,2000}?File is not a zip file",
+            r"accessible `\.keras` zip|"
+            r"(saving_lib\.py|load_weights\(|load_model\()[\s\S]{0,2000}?File is not a zip file",
         ),
         "a .keras file is absent, cut short, or not a zip archive",
         help="see what it is with `guarded-bert inspect`",

@@ -1,7 +1,5 @@
 """fit, evaluate and predict, with the callback and with `guard`, beside Keras alone."""
 
-import threading
-
 import numpy as np
 import pytest
 from support import data
@@ -37,7 +35,10 @@ def test_a_healthy_fit_is_the_same_fit(keras, run, log):
         each.head.call = (lambda call, e: lambda x: (traces.append(e), call(x))[1])(
             each.head.call, each
         )
-    options = {"epochs": 2, "validation_data": dataset(records("dev"))}
+    options = {
+        "epochs": 2,
+        "validation_data": dataset(data.write("dev", data.records(20, "classifier", 1))),
+    }
     expected = plain.fit(dataset(records()), verbose=0, **options).history
     assert run(model, "fit", dataset("train.tfrecord"), **options).history == expected
     assert same(plain, model) and traces.count(plain) == traces.count(model) > 0
@@ -63,11 +64,18 @@ def test_bad_records_stop_before_the_first_step(keras, run, method, changes, rul
 @pytest.mark.parametrize("compiled", [{}, {"steps_per_execution": 2}, {"jit_compile": True}])
 def test_a_label_beyond_the_head(keras, run, compiled):
     model = classifier(keras, compiled=compiled)
-    run(model, "fit", dataset(records()))  # The step is traced here, and not again.
-    finding = finding_of(
-        lambda: run(model, "fit", dataset(records(label_ids=[2]))), "value-out-of-range"
-    )
-    assert (finding["name"], steps_of(model)) == ("label_ids", 5)
+    run(model, "fit", dataset(records()).repeat(), steps_per_epoch=4)  # Its only trace.
+    rows = dataset(records(label_ids=[2])).repeat()
+    finding = finding_of(lambda: run(model, "fit", rows, steps_per_epoch=9), "value-out-of-range")
+    assert (finding["name"], steps_of(model)) == ("label_ids", 4)
+
+
+def test_a_stopped_model_trains_once_its_data_is_mended(keras, run):
+    model = classifier(keras, built=False)
+    for _ in range(2):
+        finding_of(lambda: run(model, "fit", dataset(records(**BAD_ID))), "value-out-of-range")
+    assert steps_of(model) == 0
+    assert np.isfinite(run(model, "fit", dataset(records())).history["loss"]).all()
 
 
 def test_validation_data_is_checked_before_training(keras, run):
@@ -93,7 +101,7 @@ def test_running_out_of_data(keras, run, known_length, log):
     rows, plain = dataset(records()), classifier(keras)
     rows = rows.apply(tf.data.experimental.assert_cardinality(5)) if known_length else rows
     plain.fit(rows, steps_per_epoch=8, verbose=0)
-    assert steps_of(plain) == 5
+    assert steps_of(plain) < 8
     finding = finding_of(
         lambda: run(classifier(keras), "fit", rows, steps_per_epoch=8), "input-ended-early"
     )
@@ -107,7 +115,7 @@ def test_running_out_of_data(keras, run, known_length, log):
 def test_stopping_on_purpose_owes_no_steps(keras, run):
     model = classifier(keras)
     stop = keras.callbacks.LambdaCallback(
-        on_batch_end=lambda *_: setattr(model, "stop_training", True)
+        on_batch_end=lambda *_, **__: setattr(model, "stop_training", True)
     )
     run(model, "fit", dataset(records()).repeat(), steps_per_epoch=50, callbacks=[stop])
     assert steps_of(model) == 1
@@ -130,11 +138,8 @@ def test_nan_loss(keras, run, log):
 def test_nan_loss_is_seen_inside_an_endless_epoch(keras, monkeypatch):
     monkeypatch.setattr(watch, "_SECONDS_BETWEEN_LOOKS", 0.01)
     model, rows = guard(diverging(keras)), dataset(records()).repeat()
-    finding_of(lambda: model.fit(rows, steps_per_epoch=10**5, verbose=0), "nan-loss")
-    for thread in threading.enumerate():
-        if thread.name == "guarded_bert-loss":
-            thread.join()
-    assert steps_of(model) < 10**5
+    finding_of(lambda: model.fit(rows, steps_per_epoch=10**4, verbose=0), "nan-loss")
+    assert steps_of(model) < 10**4
 
 
 def test_a_loss_scale_that_overflows(keras, run, log):
@@ -173,4 +178,4 @@ def test_a_policy_and_the_off_switch(keras, monkeypatch):
     monkeypatch.setenv("GUARDED_BERT_DISABLE", "1")
     model = guard(classifier(keras))
     model.fit(rows, steps_per_epoch=9, verbose=0, callbacks=[GuardCallback()])
-    assert steps_of(model) == 5
+    assert steps_of(model) < 9

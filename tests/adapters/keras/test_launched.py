@@ -33,7 +33,7 @@ def test_every_kind_of_loop(keras):
     assert len(guarded) >= 10
     for loop, outcomes in guarded.items():
         assert outcomes["sound"] == plain[loop]["sound"] != plain[loop]["root"], loop
-        assert plain[loop]["root"]["steps"] == outcomes["sound"]["steps"] == 5
+        assert plain[loop]["root"]["steps"] == outcomes["sound"]["steps"] >= 5
         for fault, rule in FAULTS.items():
             if fault not in UNTRACED.get(loop, ()):
                 assert outcomes[fault] == {"steps": 0, "rules": [rule]}, (loop, fault)

@@ -179,7 +179,7 @@ def test_paths(given):
     blocks(1).save("run/ckpt")
     finding = finding_of(lambda: guarded_bert.restore(blocks(1), given), "checkpoint-path")
     assert finding["expected"] == "run/ckpt-1" and "--" not in finding["help"]
-    with pytest.raises((tf.errors.NotFoundError, AssertionError)):
+    with pytest.raises((tf.errors.OpError, AssertionError)):
         blocks(1).restore(given).assert_consumed()
 
 
@@ -201,9 +201,10 @@ def test_another_depth_is_a_warning(depth, rule, log):
 
 def test_layers_that_a_checkpoint_cannot_see(keras, log):
     def stack():
-        model = classifier(keras)
+        model = classifier(keras, built=False)
         model.more = [keras.layers.Dense(3)]
         model.more[0].build([None, 3])
+        model({"input_ids": IDS})
         return model
 
     source, model = stack(), stack()

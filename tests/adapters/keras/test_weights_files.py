@@ -1,6 +1,7 @@
 """load_weights on a guarded model, each time beside what Keras does alone."""
 
 import os
+import traceback
 import warnings
 
 import numpy as np
@@ -10,7 +11,7 @@ from support.commands import check, command, only
 from support.keras_models import classifier, finding_of, functional, is_keras_3, same, tf
 
 from guarded_bert import guard
-from guarded_bert.logs.diagnosis import diagnose_error
+from guarded_bert.logs.diagnosis import diagnose
 
 FILES = ["m.h5", "m.weights.h5", "m.keras"]
 
@@ -44,7 +45,8 @@ def test_a_bad_file(keras, path, harm, rule):
     with pytest.raises(Exception) as unguarded:
         functional(keras).load_weights(path)
     if rule != "checkpoint-path":
-        assert diagnose_error(unguarded.value)[0].rule.startswith("checkpoint-")
+        log = traceback.format_exception(unguarded.type, unguarded.value, unguarded.tb)
+        assert diagnose(log)[0].rule.startswith("checkpoint-")
     with pytest.raises(unguarded.type) as guarded:
         guard(functional(keras)).load_weights(path)
     assert only(guarded.value.report.findings, rule)["path"] == path
