@@ -22,7 +22,7 @@ class Policy:
         severity: rule id to "error", "warning", "note" or "ignore".
         ignore: rule ids to leave out altogether.
         scan_seconds: how long a job waits for its records to be read. The hook reads the rest in
-            the background. Sizes, and the heads and tails of local files, get a second at least.
+            the background. Sizes, and the heads and tails of local files, get 2 s at least.
         damage_budget: the share of the data, from 0 to 1, that may be lost to damaged shards. With
             one, all records are read before the job starts, whatever the other budgets.
         stall_seconds: how long a step may take before the hook warns.

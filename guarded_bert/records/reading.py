@@ -18,7 +18,7 @@ from .scan.workers import is_first_worker
 Progress = Callable[[int, int], None]  # Bytes done, and bytes in all.
 
 _ALWAYS_READ_BYTES = 64 * MIB  # Below this, exact counts are worth the wait even for a doomed job.
-_LEAST_SECONDS = 1.0  # For what fetches nothing: sizes, and the heads and tails of local files.
+_LEAST_SECONDS = 2.0  # For what fetches nothing: sizes, and the heads and tails of local files.
 _SECONDS_BETWEEN_VERDICTS = 60.0
 
 

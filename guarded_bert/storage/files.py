@@ -234,18 +234,23 @@ def _remotely(path: str, replace: bool) -> Iterator[BinaryIO]:
     import shutil
     import tempfile
 
-    temporary = _temporary_names(path)[-1 if replace else 0]
+    def upload(temporary: str) -> None:
+        def copy(gfile: Any) -> None:
+            gathered.seek(0)
+            with gfile.GFile(temporary, "wb") as file:
+                file.write(b"")  # GFile creates nothing until the first write.
+                shutil.copyfileobj(gathered, file, block_size(path))
 
-    def upload(gfile: Any) -> None:
-        gathered.seek(0)
-        with gfile.GFile(temporary, "wb") as file:
-            file.write(b"")  # GFile creates nothing until the first write.
-            shutil.copyfileobj(gathered, file, block_size(path))
-
-    with tempfile.TemporaryFile() as gathered:
-        yield cast(BinaryIO, gathered)
         try:
-            remote.call(path, upload)
+            remote.call(path, copy)
             remote.call(path, lambda gfile: gfile.rename(temporary, path, overwrite=replace))
         finally:
             remove(temporary)
+
+    names = _temporary_names(path)
+    with tempfile.TemporaryFile() as gathered:
+        yield cast(BinaryIO, gathered)
+        try:
+            upload(names[0])
+        except PermissionError:  # The job may write only below its own folder.
+            upload(names[-1])

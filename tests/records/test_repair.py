@@ -1,5 +1,6 @@
 """`guarded-bert repair`."""
 
+import glob
 import gzip
 import math
 import os
@@ -13,7 +14,10 @@ from support import data
 from support.commands import check, command, command_in, flags_in, only, process, python
 
 import guarded_bert
-from guarded_bert.storage import limits
+from guarded_bert.findings import Flags
+from guarded_bert.records.expectation import Expectation
+from guarded_bert.records.input_check import InputCheck
+from guarded_bert.storage import files, limits
 from guarded_bert.storage.patterns import escaped
 
 REPAIR = ["repair", "--input_file=data/*", "--output_dir=fixed"]
@@ -240,10 +244,42 @@ def test_the_pasted_help_leaves_a_whole_data_set(place, listed, monkeypatch):
     for path in paths[::2]:
         data.cut(path, -3)
     pattern = os.path.join(escaped(place), "*")
-    before = sorted(map(str, Path(place.split("/")[0]).rglob("*")))
     report = guarded_bert.check_records(paths if listed else pattern)
     help = only(report.findings, "truncated-record")["help"]
     assert command(*command_in(help)).code == 0
     (flag,) = flags_in(help)
     assert "," not in flag and check(flag) == [] and records_at(flag.partition("=")[2]) == 90
-    assert sorted(map(str, Path(place.split("/")[0]).rglob("*"))) == before
+    assert sorted(glob.glob(pattern)) == sorted(paths) or (listed and place == ".")
+    assert len(os.listdir(os.path.dirname(place) or place)) in (1, 20) or place == "."
+
+
+@pytest.mark.parametrize(
+    ("values", "advice"),
+    [
+        ({"shards": "uda/unsup/0/part-*", "out": "x"}, "pass --shards='uda-repaired/*'"),
+        ({"data_dir": "uda/unsup/0"}, "pass --data_dir=uda-repaired"),
+        ({"unsup_dir": "uda/unsup"}, "make the job read 'uda-repaired/*'"),
+        ({"root": "."}, "make the job read ../"),
+    ],
+)
+def test_the_help_names_the_scripts_own_flag_or_none(values, advice):
+    paths = data.shards(6, folder="uda/unsup/0")
+    data.cut(paths[3], -3)
+    job = InputCheck(paths, Expectation(flags=Flags(values)), guarded_bert.Policy())
+    job.read_all()
+    help = only(job.report().findings, "truncated-record")["help"]
+    assert advice in help.replace("'../", "../") and "--input_file='uda/unsup/0/part-*" in help
+
+
+def test_a_repair_into_the_inputs_own_folder_can_be_run_again():
+    data.shards()
+    data.save("data/.fixed.unfinished-repair", "[]")
+    assert [command(*REPAIR, "--output_dir=data/fixed").code for _ in range(2)] == [0, 0]
+
+
+def test_copies_reach_remote_storage_through_gfile(monkeypatch):
+    monkeypatch.setattr(files, "on_this_machine", lambda path: None if "://" in path else path)
+    data.cut(data.shards()[0], -3)
+    root = f"file://{os.getcwd()}"
+    assert command("repair", f"--input_file={root}/data/*", f"--output_dir={root}/fixed").code == 0
+    assert records_at("fixed/*") == 79 and sorted(os.listdir()) == ["data", "fixed"]

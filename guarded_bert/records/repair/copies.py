@@ -37,7 +37,8 @@ class Repair:
 
     def __init__(self, patterns: Sequence[str], output_dir: str, sizes: Mapping[str, int]) -> None:
         paths, self._findings = input_paths.expand(patterns)
-        paths = [path for path in paths if files.absolute(path) != files.absolute(output_dir)]
+        # The pattern may also match what an earlier run of this command has left.
+        paths = [path for path in paths if not _is_ours(files.absolute(path), output_dir)]
         self.targets = targets_in(output_dir, paths)
         self.done: dict[str, Account] = {}
         self._output_dir, self._sizes = output_dir, dict(sizes)
@@ -156,6 +157,11 @@ class Repair:
             if self._allowance.is_over():
                 raise Halted
             yield chunk
+
+
+def _is_ours(path: str, output_dir: str) -> bool:
+    beside = files.beside_folder(output_dir, "")
+    return path == files.absolute(output_dir) or bool(beside and path.startswith(beside))
 
 
 def _refusal(message: str, path: str, help: str, count: int = 1) -> Finding:

@@ -52,7 +52,7 @@ def repair_advice(reader: Expectation, sizes: Mapping[str, int] | None = None) -
     given = held or _as_one_word(reader.source.patterns, paths)
     if not paths or len(given) > _LONGEST_INPUT:
         return "`guarded-bert repair` on the whole input"
-    folder = _unlisted_folder(paths, values)
+    folder = _unlisted_folder(paths, [given, *values])
     flags = {"input_file": given, "output_dir": folder, **(sizes or {})}
     command = " ".join(["guarded-bert repair", *itertools.starmap(flag, flags.items())])
     targets = list(targets_in(folder, paths).values())
@@ -109,7 +109,10 @@ def _shared_folder(paths: Sequence[str]) -> str:
 
 
 def _unlisted_folder(paths: Sequence[str], flag_values: Sequence[str]) -> str:
-    """A new folder where no listing of the job finds it: outside every folder that it names."""
+    """A new folder where no listing of the job finds it: outside every folder that it names.
+
+    That is the working folder, unless a flag names that or a pattern reaches into it.
+    """
     local = [files.on_this_machine(path) for path in paths]
     if local[0] is None:
         scheme, _, rest = paths[0].partition("://")
@@ -117,14 +120,13 @@ def _unlisted_folder(paths: Sequence[str], flag_values: Sequence[str]) -> str:
         return unused_path(f"{scheme}://{bucket}/{_name_from(folders[0] if folders else '')}")
     home, here = _shared_folder([os.path.abspath(p) for p in local if p]), os.getcwd()
     top = os.path.relpath(home, here).split(os.sep)[0]
-    named = {os.path.abspath(value) for value in flag_values if value}
-    if top == os.pardir:
-        top = os.path.basename(home)
-    # A pattern such as `*` would match a new folder next to the files.
-    bare = home == here and any("*" in value for value in flag_values or ["*"]) and len(paths) > 1
-    if bare or (here in named and (home + os.sep).startswith(here + os.sep)):
+    top = os.path.basename(home) if top == os.pardir else "" if top == os.curdir else top
+    folder = unused_path(_name_from(top))
+    made = [folder, *itertools.islice(targets_in(folder, paths).values(), 1)]
+    listings = [*flag_values, *(os.path.join(value, "*") for value in flag_values if value)]
+    if any(_covers(listing, [path]) for listing in listings for path in made):
         return unused_path(os.path.join(os.pardir, _name_from(os.path.basename(here))))
-    return unused_path(_name_from("" if top == os.curdir else top))
+    return folder
 
 
 def _name_from(folder: str) -> str:
