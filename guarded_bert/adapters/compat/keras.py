@@ -57,7 +57,9 @@ def runs_on_tensorflow(model: Any) -> bool:
 
 
 def steps_per_call(model: Any) -> int:
-    return int(model.steps_per_execution if is_keras_3(model) else model._steps_per_execution)
+    return (
+        model.steps_per_execution if is_keras_3(model) else int(model._steps_per_execution.numpy())
+    )
 
 
 def running_call(model: Any, method: str) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def _checking_input(iterate: Function) -> Function:
     def checked(dataset: Any, *args: Any, **kwargs: Any) -> Any:
         facts, source = current_facts(), None
         if facts is facts.job.eager:
-            with facts.job.shield("the input pipeline"):
+            with tf.init_scope(), facts.job.shield("the input pipeline"):
                 source = inputs.check_input(facts, dataset, facts.policy_for(None))
         result = iterate(dataset, *args, **kwargs)
         if source and tf.executing_eagerly() and hasattr(result, "get_next"):

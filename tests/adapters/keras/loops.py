@@ -1,6 +1,6 @@
 """A script that knows nothing of the guard: it restores and trains in each of many ways.
 
-Usage: loops.py KERAS CASE... It prints the outcome of each loop on each case.
+Usage: loops.py KERAS plain|mirrored CASE... It prints the outcome of each loop on each case.
 """
 
 import importlib
@@ -118,6 +118,5 @@ if __name__ == "__main__":
     for prefix in ("start", "cut"):
         tf.compat.v1.train.Checkpoint(model=source).write(prefix)
     os.truncate("cut.data-00000-of-00001", 999)
-    print(
-        json.dumps({name: {case: outcome(name, case) for case in sys.argv[2:]} for name in LOOPS})
-    )
+    names = [name for name in LOOPS if ("mirrored" in name) == (sys.argv[2] == "mirrored")]
+    print(json.dumps({n: {case: outcome(n, case) for case in sys.argv[3:]} for n in names}))
