@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 from typing import Iterator, Mapping, Sequence
 
@@ -77,3 +78,10 @@ def check_evaluation(cores: int, flags: Flags, *, after_training: bool) -> Itera
             if after_training
             else f"{later}, with a TPU of one host",
         )
+
+
+def for_this_tensorflow(refusal: Finding) -> Finding:
+    """Told without importing TensorFlow, from the package that only its old versions have."""
+    if importlib.util.find_spec("tensorflow_core"):
+        return refusal
+    return refusal.softened("that holds on TensorFlow 1.15; 2.15 allows it")

@@ -218,7 +218,8 @@ def _tpu_rules(job: Job) -> Iterator[Finding]:
     batches.update({EVAL_BATCH: job.eval_batch_size} if job.do_eval else {})
     yield from tpu.check_batches(batches, job.num_tpu_cores, job.flags)
     if job.do_eval:
-        yield from tpu.check_evaluation(job.num_tpu_cores, job.flags, after_training=job.do_train)
+        refusals = tpu.check_evaluation(job.num_tpu_cores, job.flags, after_training=job.do_train)
+        yield from map(tpu.for_this_tensorflow, refusals)
     if tpu.is_remote(job.tpu_address):
         paths = {
             INPUT: job.patterns or (),

@@ -30,6 +30,7 @@ class Source(NamedTuple):
     loads: Mapping[str, str] = {}
     chosen: bool = False  # A pattern picked the variables, whatever the checkpoint has.
     options: Options = Options()
+    by_saver: bool = False  # One session restored it. Otherwise the initializers read it.
 
     @property
     def tensors(self) -> Mapping[str, Tensor]:

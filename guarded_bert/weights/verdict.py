@@ -71,11 +71,13 @@ class _Load:
         self.variables, self.sources, self.flags = variables, sources, flags
         self.source = sources[-1]
         self.shapes = {variable.name: variable.shape for variable in variables}
+        # Two models' step counters match, and that means nothing.
+        counters = {v.name for v in variables if v.shape == () and not v.trainable}
         self.loaded = {
             name: (source.prefix, tensor)
             for source in sources
             for name, tensor in source.loads.items()
-            if self.shapes.get(name) != ()  # Two models' step counters match, and mean nothing.
+            if name not in counters
         }
         self._renames = [{("", ""), *blocks.scope_changes(s.loads.items())} for s in sources]
 

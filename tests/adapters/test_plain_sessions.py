@@ -150,3 +150,28 @@ def test_queue_runners_are_said_to_go_unchecked(log):
     with tf.train.MonitoredSession(hooks=[flow.guarded_bert.GuardHook()]) as session:
         assert session.run(batch).shape == (2, 16)
     assert flow.complaints(log) == ["warning[unchecked]"]
+
+
+def test_an_iterator_that_is_chosen_by_its_handle(log):
+    sets = [batches(lab.rows()), batches(lab.rows("test", syms=[100] * 16))]
+    iterators = [tf.data.make_one_shot_iterator(dataset) for dataset in sets]
+    handle, types = tf.placeholder(tf.string, []), tf.data.get_output_types(sets[0])
+    batch = tf.data.Iterator.from_string_handle(handle, types).get_next()
+    vectors = tf.gather(tf.get_variable("t", [100, 2]), batch["syms"])
+    with started() as session:
+        train, test = session.run([iterator.string_handle() for iterator in iterators])
+        assert session.run(vectors, {handle: train}).size and flow.complaints(log) == []
+        with stops_with("value-out-of-range") as caught:
+            session.run(vectors, {handle: test})
+    assert caught.finding.path == "test/3.rec" and caught.value.__cause__ is None
+
+
+def test_a_second_session_may_start_from_scratch(log):
+    mix, given = tf.get_variable("net/stage_0/mix", [6, 6]), tf.placeholder(tf.float32, [1, 6])
+    saver, result = tf.train.Saver(), given @ mix
+    for restores in (True, False):
+        with started() as session:
+            if restores:
+                saver.restore(session, lab.start(depth=1))
+            assert session.run(result, {given: np.ones([1, 6])}).size
+    assert flow.complaints(log) == []

@@ -168,16 +168,11 @@ def test_the_trainer_runs_its_tpu_path(hosts):
     assert '"CrossReplicaSum"' in ops and '"Assert"' not in ops
 
 
-@pytest.mark.parametrize("hosts", [1], indirect=True)
-def test_bounds_are_followed_through_the_infeed(hosts):
+def test_bounds_are_followed_through_the_infeed(monkeypatch):
+    tpu.stub(monkeypatch, 1, device=False)
     path = data.write("a", data.with_change(7, input_ids=[300] * 16))
     with stops_with("value-out-of-range") as caught:
-        estimator(hosts).evaluate(
-            flow.plain_input([path]),
-            1,
-            [StopAt(BUILD)],
-            save("m", flow.with_slots(small_weights(), 1)),
-        )
+        estimator(1).train(flow.plain_input([path]), [StopAt(BUILD)], 1)
     assert WORDS in caught.finding.message
 
 
@@ -205,3 +200,19 @@ def test_tpu_estimator_does_not_log_a_finding_again(hosts):
     with flow.tensorflows_log() as lines, stops_with("feature-length"):
         estimator(hosts).train(flow.plain_input(data.shards(), length=12), max_steps=5)
     assert lines and not [line for line in lines if "feature-length" in line]
+
+
+def test_check_knows_of_it_too():
+    result = command(
+        "check",
+        "--use_tpu",
+        "--num_tpu_cores=32",
+        "--do_train",
+        "--do_eval",
+        "--eval_batch_size=32",
+        f"--input_file={data.shards()[0]}",
+        *data.LENGTHS,
+        "--num_train_steps=20000",
+    )
+    assert result.out.startswith(f"{'error' if flow.IS_TF1 else 'warning'}[tpu-batch-size]")
+    assert "--nodo_eval" in result.out

@@ -29,8 +29,11 @@ def _module(name):
     return importlib.import_module(f"tensorflow_estimator.python.estimator.tpu.{name}")
 
 
-def stub(monkeypatch, hosts):
-    """Returns a list that grows by one for each batch that a core is fed."""
+def stub(monkeypatch, hosts, device=True):
+    """Returns a list that grows by one for each batch that a core is fed.
+
+    Without the device's stubs, the graph is the real one, and must never run.
+    """
     estimator, context = _module("tpu_estimator"), _module("tpu_context")
     # First of all: on TensorFlow 1.15 this asks a cloud metadata address.
     monkeypatch.setattr(estimator, "_check_add_preemption_hook", lambda cluster: False)
@@ -48,7 +51,7 @@ def stub(monkeypatch, hosts):
         run_config_init(self, *args, session_config=config, **kwargs)
 
     monkeypatch.setattr(_module("tpu_config").RunConfig, "__init__", pruning)
-    return _stub_the_device(monkeypatch, estimator, hosts * CORES_PER_HOST)
+    return _stub_the_device(monkeypatch, estimator, hosts * CORES_PER_HOST) if device else []
 
 
 def _stub_the_device(monkeypatch, estimator, cores):

@@ -28,9 +28,9 @@ def read_input(facts: Facts, key: object, check: InputCheck) -> Report:
         check.read_all()
     else:
         check.read_in_time()
-    facts.inputs[key] = check
     report = report_of(facts, check)
     if report.ok:
+        facts.inputs[key] = check
         facts.job.tell(str(report.coverage))
         report += compare_with_training(facts.job, check)
     return report
@@ -66,6 +66,8 @@ def check_pipelines(
         own = {c.feature: b for c, b in bounds.items() if c.feature and c.files == stream.files}
         with net("the records", lambda fault: reports.append(Report.of([fault], policy))):
             reports.append(_check_stream(facts, stream, policy, own, mode))
+        if not reports[-1].ok:  # In a notebook, the files may be mended before the next try.
+            facts.inputs.pop(stream, None)
     findings = _merged([finding for report in reports for finding in report.findings])
     return Report() + Report(findings, sum((report.coverage for report in reports), Coverage()))
 

@@ -43,9 +43,9 @@ class _PlainSessions:
     def running(self, run: Function) -> Function:
         def guarded(session: Any, *args: Any, **kwargs: Any) -> Any:
             guard = self._guards.get(session)
+            if "run" in vars(session) or (guard is None and compat.session_plan()):
+                return run(session, *args, **kwargs)  # It has a guard of its own.
             if guard is None:
-                if "run" in vars(session) or compat.session_plan():  # It has a guard of its own.
-                    return run(session, *args, **kwargs)
                 guard = SessionGuard(facts_of(session.graph), session.graph, None)
                 self._guards[session] = guard
                 weakref.finalize(session, guard.close)

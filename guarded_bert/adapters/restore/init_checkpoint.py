@@ -235,7 +235,7 @@ def _judge_when_finalized(graph: Any, facts: Facts, policy: Policy) -> None:
     def finalize() -> None:
         graph = graph_ref()
         del graph.finalize
-        if not facts.watched and not guards_disabled():
+        if not facts.will_be_watched and not guards_disabled():
             with facts.job.shield("what was loaded", policy), graph.as_default():
                 guard = SessionGuard(facts, graph, policy, compat.session_plan(), inputs=False)
                 facts.job.announce(guard.before_session())

@@ -15,6 +15,7 @@ _ASSIGNS = ("Assign", "AssignVariableOp")
 _NO_READS = (*_ASSIGNS, "IsVariableInitialized", "VarIsInitializedOp")
 _COMPUTES = re.compile("MatMul|Einsum|Gather|Conv|PartitionedCall|Apply")
 _UPDATES = re.compile("Apply|^Assign|Scatter")
+_CONSUMES = re.compile("Iterator|Gather|OneHot|CrossEntropy|PartitionedCall")
 _PULLS = re.compile("IteratorGetNext|QueueDequeue|InfeedDequeue")
 
 
@@ -34,6 +35,8 @@ class Effects(NamedTuple):
     starts: Sequence[str]  # The ops that set an iterator to a pipeline.
     is_step: bool  # Whether it takes a batch, or runs the model on what it is fed.
     trains: bool
+    consumers: frozenset[str]  # The ops that decide which inputs it takes, and their bounds.
+    handles: Mapping[str, str]  # The iterators that stand for whichever a placeholder names.
 
 
 def leaves(fetches: Any) -> Iterator[Any]:
@@ -73,7 +76,13 @@ def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
     trains = is_step and any(
         op.inputs[0].op.name in trainable for op in ops.values() if _UPDATES.search(op.type)
     )
-    return Effects(ops.keys(), reads, writes, starts, is_step, trains)
+    consumers = frozenset(op.name for op in ops.values() if _CONSUMES.search(op.type))
+    handles = {
+        op.name: op.inputs[0].op.name
+        for op in ops.values()
+        if op.type.startswith("IteratorFromStringHandle")
+    }
+    return Effects(ops.keys(), reads, writes, starts, is_step, trains, consumers, handles)
 
 
 def _behind(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:

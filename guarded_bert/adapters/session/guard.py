@@ -47,6 +47,7 @@ class SessionGuard:
         self._effects: dict[object, tuple[Effects, object]] = {}
         self._stepped = False
         self._prepared = False  # Whether a load or a new pipeline has come since the last step.
+        self._handles: list[object] = []
         self._owner = threading.get_ident()
         self._lock = threading.RLock()
 
@@ -160,20 +161,23 @@ class SessionGuard:
             with self._graph.as_default():
                 self._effects[key] = (effects_of(self._graph, parts, fed), parts)
         effects = self._effects[key][0]
-        if effects.is_step and (is_new or self._prepared):
+        handles = [fed.get(name) for name in effects.handles.values()]
+        if effects.is_step and (is_new or self._prepared or handles != self._handles):
             with self._graph.as_default():
-                self._before_step(effects)
+                self._before_step(effects, fed)
+            self._handles = handles
         if self.vigil and self.vigil.alarm and not self.around.plan:
             self.vigil.raise_alarm()
         return effects
 
-    def _before_step(self, effects: Effects) -> None:
+    def _before_step(self, effects: Effects, fed: Mapping[str, Any]) -> None:
         job, report = self.facts.job, Report()
+        self._prepared = True  # A step that is stopped is checked again, should the script go on.
         if self._inputs and not self.around.call:
             if not (self._stepped or self.around.plan):
                 report = self._report("the flags", lambda: check_settings(job))
                 self._owner = threading.get_ident()
-            report += self._inputs_report(lambda inputs: inputs.before_step(effects))
+            report += self._inputs_report(lambda inputs: inputs.before_step(effects, fed))
         job.announce(report + self._weights_report(lambda: self.weights.before_step(effects)))
         self._stepped, self._prepared = True, False
         if self._inputs:

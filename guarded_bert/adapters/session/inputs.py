@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from typing import Any, Mapping, Sequence
 
 from ...findings import Policy, Report, unchecked
@@ -23,54 +25,59 @@ class SessionInputs:
         self._checked: set[object] = set()
 
     def note(self, effects: Effects, fed: Mapping[str, Any]) -> None:
+        """After a run that set iterators to their pipelines."""
         for start in effects.starts:
             self._started.pop(start, None)
-            self._started[start] = fed
+            self._started[start] = {name: value for name, value in fed.items() if _is_text(value)}
 
     def before_session(self, effects: Effects | None, *, certain: bool) -> Report:
-        """`effects` are those of the step that the session is for, if that is known."""
-        pipelines = self._pipelines({})
-        if not certain:
-            pipelines = [p for p in pipelines if all(s.files is not None for s in p.streams)]
-            used = [p for p in pipelines if effects and p.iterator in effects.ops]
-            iterators = [p.iterator for p in self._pipelines({})]
-            sole = pipelines if len(iterators) == 1 else []
-            pipelines = [p for p in used if iterators.count(p.iterator) == 1] or sole
-        return self._check(pipelines, effects) + (self._queues() if certain else Report())
+        """`effects` are the step's, if it is known. `certain` says that every pipeline is used."""
+        pipelines = self._pipelines()
+        if certain:
+            return self._check(pipelines, effects) + self._queues()
+        iterators = [pipeline.iterator for pipeline in pipelines]
+        used = [
+            pipeline
+            for pipeline in pipelines
+            if len(pipelines) == 1 or (effects and pipeline.iterator in effects.ops)
+            if iterators.count(pipeline.iterator) == 1
+            if all(stream.files is not None for stream in pipeline.streams)
+        ]
+        return self._check(used, effects)
 
-    def before_step(self, effects: Effects) -> Report:
-        key = (id(effects), repr(self._started))
+    def before_step(self, effects: Effects, fed: Mapping[str, Any]) -> Report:
+        handles = {stand_in: fed.get(name) for stand_in, name in effects.handles.items()}
+        key = (effects.consumers, repr(self._started), *handles.values())
         if key in self._checked:
             return Report()
-        is_first = not self._checked
-        self._checked.add(key)
-        pipelines = self._pipelines(
-            {k: v for fed in self._started.values() for k, v in fed.items()}
+        pipelines, order = self._pipelines(), [None, *self._started]
+        started = sorted(
+            pipelines, key=lambda p: order.index(p.start if p.start in order else None)
         )
-        order = list(self._started)
-        current = {
-            p.iterator: p
-            for p in sorted(
-                pipelines, key=lambda p: order.index(p.start) if p.start in order else -1
-            )
-        }
-        pulled = [pipeline for iterator, pipeline in current.items() if iterator in effects.ops]
+        current = {pipeline.iterator: pipeline for pipeline in started}
+        pulled = [
+            pipeline._replace(iterator=name)
+            for iterator, pipeline in current.items()
+            for name in (iterator, *(n for n, h in handles.items() if _names(h, iterator)))
+            if name in effects.ops
+        ]
         report = self._check(pulled, effects)
-        if is_first and report.ok:
-            report += self._queues() + self._ahead([p for p in pipelines if p not in pulled])
+        if report.ok and not self._checked:
+            report += self._queues() + self._ahead(pipelines)
+        self._checked.update([key] if report.ok else [])
         return report
 
     def _ahead(self, pipelines: Sequence[Pipeline]) -> Report:
         """An evaluation that is hours away gets its warning now."""
-        named = [p for p in pipelines if all(stream.files for stream in p.streams)]
         before = set(self._facts.inputs)
-        findings = check_pipelines(self._facts, named, self._policy).findings
+        later = [p for p in pipelines if all(s.files and s not in before for s in p.streams)]
+        findings = check_pipelines(self._facts, later, self._policy).findings
         for key in set(self._facts.inputs) - before:  # The job may write those files meanwhile.
             del self._facts.inputs[key]
         return Report(tuple(finding.softened(_MAYBE_NEVER) for finding in findings))
 
     def _check(self, pipelines: Sequence[Pipeline], effects: Effects | None) -> Report:
-        reads = effects and any(pipeline.streams for pipeline in pipelines)
+        reads = any(pipeline.streams for pipeline in pipelines)
         uses = list(uses_in(self._graph_def(), effects.ops)) if effects and reads else []
         bounds = bounds_by_column(uses, pipelines)
         mode = self._mode or (TRAIN if effects and effects.trains else None)
@@ -86,12 +93,25 @@ class SessionInputs:
     def _has(self, *op_types: str) -> bool:
         return any(op.type.startswith(op_types) for op in self._graph.get_operations())
 
-    def _pipelines(self, fed: Mapping[str, Any]) -> list[Pipeline]:
+    def _pipelines(self) -> list[Pipeline]:
         if not self._has("Iterator", "OneShotIterator", "MultiDeviceIterator"):
             return []
+        fed = {name: value for each in self._started.values() for name, value in each.items()}
         return pipelines_in(self._graph_def(), fed=fed)
 
     def _graph_def(self) -> Any:
         if self._written_out[0] != self._graph.version:
             self._written_out = (self._graph.version, self._graph.as_graph_def(add_shapes=True))
         return self._written_out[1]
+
+
+def _is_text(value: Any) -> bool:
+    first = value[0] if isinstance(value, (list, tuple)) and value else value
+    kind = getattr(getattr(value, "dtype", None), "kind", "")
+    return isinstance(first, (str, bytes)) or kind in ("O", "S", "U")
+
+
+def _names(handle: object, iterator: str | None) -> bool:
+    """A handle is a protocol buffer, with `_<number>_<node>` before the field of tag 32."""
+    pattern = rb"_\d+_%s\x20" % re.escape(os.fsencode(iterator or ""))
+    return isinstance(handle, bytes) and re.search(pattern, handle) is not None

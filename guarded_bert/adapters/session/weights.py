@@ -35,7 +35,7 @@ class SessionWeights:
         self._facts, self._around = facts, around
         self._starts: dict[str, str] = {}  # Of the variables that a run has set.
         self._wiped: dict[str, Source] = {}  # By variable, what an initializer has overwritten.
-        self._misfit: list[Finding] = []
+        self._restored: dict[str, tuple[str, Write]] = {}  # By variable, with the prefix.
         self._sources: Sequence[Source] | None = None
         self.origin: str | None = None
         self.is_settled = False
@@ -68,6 +68,7 @@ class SessionWeights:
         sources, restores = self._known_sources(), _restores(effects, fed)
         for write in effects.writes:
             self._starts[_name(write)] = write.start
+            self._restored.pop(_name(write), None)
         others = {_name(write): write.start for write in effects.writes if not write.tensor}
         for name, start in others.items():
             wiped = next((s for s in sources if name in s.loads and start != "data"), None)
@@ -81,9 +82,9 @@ class SessionWeights:
         for prefix, writes in restores.items():
             loads = {_name(write): write.tensor or "" for write in writes}
             sources = loading(sources, prefix, loads)
-            # A resource variable takes a tensor of any shape without a word.
-            checkpoint = sources[-1].checkpoint
-            self._misfit += self._misfits(checkpoint, writes) if checkpoint else []
+            self._restored.update({_name(write): (prefix, write) for write in writes})
+            if writes[0].prefix.op.name in fed:
+                sources[-1] = sources[-1]._replace(by_saver=True)
         self._sources = self._facts.sources = sources
 
     def before_step(self, effects: Effects | None) -> Iterator[Finding]:
@@ -103,14 +104,23 @@ class SessionWeights:
         self.is_settled = bool(
             first.sources or wiped or self._around.plan or (effects and effects.trains)
         )
-        if self._misfit:
-            yield from self._misfit
+        misfits = list(self._misshapen(first.sources, effects))
+        if misfits:
+            yield from misfits
         elif wiped and not any(v.shape and v.start == "data" for v in variables):
             yield _overwritten(len(wiped), self._wiped[wiped[0].name], wiped[0].name)
         elif self.is_settled:
             yield from self._judged(first._replace(variables=variables))
             if any(source.loads for source in first.sources):
                 self._facts.job.tell(summary_line(variables, first.sources))
+
+    def _misshapen(self, sources: Sequence[Source], effects: Effects | None) -> Iterator[Finding]:
+        """A resource variable takes a tensor of any shape without a word, and fails in use."""
+        for source in sources:
+            writes = [write for prefix, write in self._restored.values() if prefix == source.prefix]
+            used = [w for w in writes if not effects or w.variable.op.name in effects.ops]
+            if source.checkpoint and self._misfits(source.checkpoint, used):
+                yield from self._misfits(source.checkpoint, writes)
 
     def why_it_failed(self, effects: Effects, fed: Mapping[str, Any]) -> Iterator[Finding]:
         """After a run that could not restore its variables."""
@@ -142,7 +152,10 @@ class SessionWeights:
         return misfits or ([verdict.unmatched(absent, variables, source)] if absent else [])
 
     def _known_sources(self) -> Sequence[Source]:
-        return sources_of(self._facts) if self._sources is None else self._sources
+        if self._sources is None:  # What another session of this graph restored is not here.
+            self._facts.sources = [source for source in self._facts.sources if not source.by_saver]
+            return sources_of(self._facts)
+        return self._sources
 
     def _first(self) -> FirstWeights:
         around, job = self._around, self._facts.job
