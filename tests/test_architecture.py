@@ -2,11 +2,14 @@
 
 import ast
 import importlib.util
+import re
 from pathlib import Path
 
 from support.commands import python
 
 import guarded_bert
+from guarded_bert.families import config, flags, layouts
+from guarded_bert.findings.advice import Setting
 
 LAYERS = "findings storage families records weights probes jobs logs adapters trainer cli".split()
 PACKAGE = Path(guarded_bert.__file__).parent
@@ -68,3 +71,40 @@ def test_importing_pulls_in_no_framework_and_defines_no_flag():
         print(list(flags.FLAGS), heavy, "guarded_bert.adapters" not in str(sys.meta_path))
     """
     assert python("-c", program).out == "[] set() True\n"
+
+
+def family_names():
+    """What BERT and its relatives call their features, variables, flags and config keys."""
+    features = {slot.name for layout in layouts.LAYOUTS.values() for slot in layout.slots}
+    settings = {each.flag for each in vars(flags).values() if isinstance(each, Setting)}
+    scopes = {"bert/", "word_embeddings", "output_weights", "output_bias", "pooler/", "adam_m"}
+    return features | settings | scopes | {*config.BertConfig._fields, *layouts.DEFAULT_SIZES}
+
+
+def test_the_familys_names_are_spelled_in_one_package():
+    # The commands have BERT's flags, the trainer and the probe are BERT, and the pages quote it.
+    exempt = ("families/", "cli/", "trainer/", "probes/", "findings/rules/")
+    name = re.compile(rf"(?<![a-z_])({'|'.join(sorted(family_names()))})(?![a-z_])")
+    found = {
+        (module, match)
+        for module in MODULES
+        if not module.startswith(exempt)
+        for text in strings(module)
+        for match in name.findall(text)
+    }
+    assert len(family_names()) > 40 and found == set()
+
+
+def strings(module):
+    """Docstrings are left out."""
+    tree = list(nodes(module))
+    prose = {id(node.value) for node in tree if isinstance(node, ast.Expr)}
+    for node in tree:
+        text = vars(node).get("s", vars(node).get("value"))  # Python 3.7 has the first.
+        if isinstance(text, str) and id(node) not in prose:
+            yield text
+
+
+def test_no_file_has_grown_past_one_job():
+    lines = {m: len((PACKAGE / m).read_text(encoding="utf-8").splitlines()) for m in MODULES}
+    assert {module: count for module, count in lines.items() if count > 400} == {}

@@ -108,7 +108,11 @@ class Expectation:
         """This reader, wanting what a pipeline parses. A layout that has the names adds detail."""
         shapes = {entry.name: entry.shape for entry in spec}
         layout = layout_with(shapes)
-        if layout and not all(_fits(slot, shapes[slot.name]) for slot in layout.required):
+        kinds = {entry.name: entry.kind for entry in spec}
+        if layout and not all(
+            _fits(slot, shapes[slot.name]) and kinds[slot.name] in slot.kinds
+            for slot in layout.required
+        ):
             layout = None
         known = {slot.name: slot for slot in (layout.slots if layout else core(LENGTH))}
         order = {name: index for index, name in enumerate(known)}

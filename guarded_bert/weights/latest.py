@@ -120,5 +120,5 @@ def _about_state(folder: str, message: str, best: str | None, severity: str = ER
     state = state_path(folder)
     help = f"the folder holds no checkpoint; to start over, delete {quote(state)}"
     if best:
-        help = f"to go on from {quote(os.path.basename(best))}, {make_current(best)}"
+        help = f"to go on from {quote(best)}, {make_current(best)}"
     return Finding("checkpoint-path", message, severity, path=state, expected=best, help=help)

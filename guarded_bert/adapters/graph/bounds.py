@@ -131,7 +131,7 @@ class _Sizes:
         if found is None or isinstance(found, Element):
             return None
         scope, node = found
-        if node.op in ("ReadVariableOp", "Enter", "TPUReplicatedInput"):
+        if node.op in ("ReadVariableOp", "TPUReplicatedInput"):
             return self._table(scope.inputs(node)[0])
         if node.op in _VARIABLES:
             return Table(node.name, tuple(dim.size for dim in node.attr["shape"].shape.dim))

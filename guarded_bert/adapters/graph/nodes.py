@@ -12,6 +12,7 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _CONDITIONS = ("If", "StatelessIf")
 _MOST_NUMBERS = 1 << 16
 _PASS_THROUGH = {
+    "Enter",
     "Identity",
     "Reshape",
     "ExpandDims",
