@@ -47,7 +47,7 @@ def test_a_layer_imports_only_from_those_above_it():
 def test_tensorflow_and_its_private_names_have_one_door():
     doors = {m for m in MODULES if any(name.startswith("tensorflow") for name in imports(m))}
     assert len(outside_compat(doors)) == 1 and outside_compat(doors)[0].startswith("storage/")
-    own = ("_asdict", "_replace", "_make", "_fields", "_field_defaults")
+    own = ("_asdict", "_replace", "_make", "_fields", "_field_defaults", "_exit")
     private = {
         module
         for module in MODULES

@@ -128,7 +128,7 @@ class SaveVerifier:
             findings = checkpoint_faults(prefix, weights, reuse=True)
         if not files.exists(prefix + ".index"):
             return []  # The Saver has retired it meanwhile, or keeps its files elsewhere.
-        help = "check the space and health of output_dir's disk; resume from an earlier checkpoint"
+        help = "check the space and health of that folder's disk; resume from an earlier checkpoint"
         own_help = ("checkpoint-not-finite", "unchecked")
         noted = (finding.noting("the job has just saved this checkpoint") for finding in findings)
         return [f if f.rule in own_help else dataclasses.replace(f, help=help) for f in noted]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from ..families.config import TABLE_KEYS, VOCABULARY, BertConfig
+from ..families.flags import OUTPUT
 from ..families.layouts import PRETRAINING, Layout
 from ..families.variables import (
     SLOT_SUFFIXES,
@@ -83,7 +84,7 @@ class JobCheckpoints:
         try:
             current = current_prefix(folder) if folder else None
         except files.NeedsTensorFlow as error:
-            yield unchecked("output_dir", files.reason(error), folder)
+            yield unchecked(OUTPUT.flag, files.reason(error), folder)
             current = folder = None
         if self._config and not variables and (self._init or current):
             yield unchecked("the fit of the checkpoints", "ALBERT's variables are not BERT's")

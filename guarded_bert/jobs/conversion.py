@@ -10,6 +10,7 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 from ..families import hugging_face as hub
 from ..families.config import ACTIVATION, ACTIVATIONS, BertConfig
+from ..families.flags import LOWER_CASE
 from ..families.layouts import LAYOUTS
 from ..families.variables import Variable, encoder_part, model_variables
 from ..findings import Finding, Report
@@ -43,7 +44,7 @@ def read_download(folder: str) -> Download:
     return Download(
         config,
         _tokens(folder, config),
-        _optional_json(os.path.join(folder, hub.TOKENIZER_CONFIG_FILE)).get("do_lower_case"),
+        _optional_json(os.path.join(folder, hub.TOKENIZER_CONFIG_FILE)).get(LOWER_CASE.flag),
         {name: tensor for name, tensor in named.items() if name in variables},
         sorted(set(named) - set(variables)),
     )

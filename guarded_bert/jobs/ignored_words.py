@@ -96,7 +96,7 @@ def check_leftovers(
     if strangers and not only_typos:
         help = "remove what is not needed"
         if any(word.lower() in ("true", "false") for word in strangers):
-            help = "write a switch with an equals sign, as in --do_train=false"
+            help = "write a switch with an equals sign, as in --name=false"
         elif any(not word.startswith("-") for word in strangers):
             help = "give each flag one value: join paths with commas, and quote a pattern"
         yield Finding(

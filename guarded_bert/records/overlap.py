@@ -8,6 +8,7 @@ import re
 import time
 from typing import Iterable, Iterator, Sequence
 
+from ..families.flags import EVAL_INPUT, INPUT
 from ..findings import NOTE, WARNING, Finding, unchecked
 from ..findings.text import plural
 from ..storage.limits import MIB
@@ -72,7 +73,7 @@ def check_overlap(
         )
     elif not is_whole:
         why = f"the scan budget of {seconds:g} s ran out"
-        help = "run `guarded-bert check` with --input_file and --eval_file"
+        help = f"run `guarded-bert check` with --{INPUT.flag} and --{EVAL_INPUT.flag}"
         finding = unchecked("the overlap of training and evaluation", why, help=help)
         yield dataclasses.replace(finding, severity=NOTE)
 

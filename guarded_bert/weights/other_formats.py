@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..families.flags import INIT
+from ..families.flags import INIT, OUTPUT
 from ..findings import Finding
 from ..findings.advice import Change, Flags
 from ..findings.text import flag, quote
@@ -56,7 +56,7 @@ def _convert(folder: str, given: str, flags: Flags) -> str:
     name = os.path.basename(files.absolute(folder).rstrip("/"))
     output = unused_path(f"{name}-tf")  # Here, since a download's cache is no place to write.
     advice = flags.advise(Change(INIT, given, os.path.join(output, "bert_model.ckpt")))
-    help = f"run `guarded-bert convert {quote(folder)} {flag('output_dir', output)}`, and {advice}"
+    help = f"run `guarded-bert convert {quote(folder)} {flag(OUTPUT.flag, output)}`, and {advice}"
     if files.exists(os.path.join(folder, _CONVERTIBLE)):
         return help
     return f"download the model's {_CONVERTIBLE} into the same folder, {help}"

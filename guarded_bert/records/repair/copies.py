@@ -6,6 +6,7 @@ import errno
 import os
 from typing import Iterator, Mapping, Sequence
 
+from ...families.flags import INPUT, OUTPUT
 from ...families.layouts import SIZE_UNITS
 from ...findings import Finding, Report
 from ...findings.text import flag, plural
@@ -79,7 +80,7 @@ class Repair:
             try:
                 return Mending(file, self._sizes)
             except BeyondLimit as error:
-                help = "leave this file out of --input_file, and repair the others"
+                help = f"leave this file out of --{INPUT.flag}, and repair the others"
                 return _refusal(f"the file cannot be copied: {error}", file.path, help)
 
         misfits: dict[tuple[str, str], Misfit] = {}
@@ -104,7 +105,7 @@ class Repair:
     def _clashes(self) -> Iterator[Finding]:
         taken = list(filter(None, ordered_map(self._clash, self.targets, self._threads)))
         if taken:
-            help = f"pass {flag('output_dir', unused_path(self._output_dir.rstrip('/')))}"
+            help = f"pass {flag(OUTPUT.flag, unused_path(self._output_dir.rstrip('/')))}"
             message = f"this would overwrite {plural(len(taken), 'file')}"
             yield _refusal(message, taken[0], help, len(taken))
 

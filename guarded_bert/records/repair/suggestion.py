@@ -8,6 +8,7 @@ import os
 import re
 from typing import Mapping, Sequence
 
+from ...families.flags import INPUT, OUTPUT
 from ...findings.advice import Change
 from ...findings.text import flag, quote
 from ...storage import files
@@ -53,7 +54,7 @@ def repair_advice(reader: Expectation, sizes: Mapping[str, int] | None = None) -
     if not paths or len(given) > _LONGEST_INPUT:
         return "`guarded-bert repair` on the whole input"
     folder = _unlisted_folder(paths, [given, *values])
-    flags = {"input_file": given, "output_dir": folder, **(sizes or {})}
+    flags = {INPUT.flag: given, OUTPUT.flag: folder, **(sizes or {})}
     command = " ".join(["guarded-bert repair", *itertools.starmap(flag, flags.items())])
     targets = list(targets_in(folder, paths).values())
     listed = not is_pattern(given) and len(targets) <= _MOST_NAMES

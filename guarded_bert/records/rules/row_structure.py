@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
-from ...families.layouts import CANDIDATES, LENGTH
+from ...families.layouts import CANDIDATES, LENGTH, TOKEN_MASK
+from ...families.text_features import PREDICTED_AT, PREDICTION_WEIGHTS
 from ...findings import Finding
 from ..expectation import Expectation
 from ..format.example import FLOAT
@@ -13,10 +14,10 @@ from ..scan.sample import Row
 
 
 def check_rows(rows: Sequence[Row], reader: Expectation) -> Iterator[Finding]:
-    mask = next((want for want in reader.wanted or () if want.name == "input_mask"), None)
+    mask = next((want for want in reader.wanted or () if want.name == TOKEN_MASK), None)
     if mask is None or mask.length is None or LENGTH not in mask.slot.dims:
         return
-    rows = [row for row in rows if len(row.values("input_mask")) == mask.length]
+    rows = [row for row in rows if len(row.values(TOKEN_MASK)) == mask.length]
     width = row_length(rows, mask.length) if CANDIDATES in mask.slot.dims else None
     if width and width != reader.sizes[LENGTH]:
         yield _wrong_split(rows[0], reader, {CANDIDATES: mask.length // width, LENGTH: width})
@@ -31,7 +32,7 @@ def _wrong_split(row: Row, reader: Expectation, split: dict[str, int]) -> Findin
         f"records hold {split[CANDIDATES]} candidates of {split[LENGTH]} tokens, "
         f"but are read as {given[0]} of {given[1]}",
         path=row.path,
-        name="input_mask",
+        name=TOKEN_MASK,
         expected=given,
         found=list(split.values()),
         notes=(
@@ -62,14 +63,14 @@ def _malformed(rows: Sequence[Row], width: int) -> Iterator[Finding]:
 
 
 def _flaw(row: Row, width: int) -> tuple[str, str] | None:
-    mask = row.values("input_mask")
+    mask = row.values(TOKEN_MASK)
     for start in range(0, len(mask), width):
         part = mask[start : start + width]
         ones = part.count(1)
         if part[:ones].count(1) != ones or part.count(0) != width - ones:
-            return "input_mask", "input_mask is not ones and then zeros"
-    weights = row.values("masked_lm_weights", FLOAT)
-    for position, weight in zip(row.values("masked_lm_positions"), weights):
+            return TOKEN_MASK, f"{TOKEN_MASK} is not ones and then zeros"
+    weights = row.values(PREDICTION_WEIGHTS, FLOAT)
+    for position, weight in zip(row.values(PREDICTED_AT), weights):
         if weight and 0 <= position < len(mask) and not mask[position]:
-            return "masked_lm_positions", f"a prediction points into the padding, at {position}"
+            return PREDICTED_AT, f"a prediction points into the padding, at {position}"
     return None

@@ -107,7 +107,7 @@ def _mostly_unknown(texts: Texts, unknown_id: int) -> Iterator[Finding]:
             texts,
             found=round(share, 3),
             notes=(f"id {unknown_id} was counted among {tokens:,} sampled tokens",),
-            help="write the data again with the model's own vocab_file and do_lower_case",
+            help="write the data again with the model's own vocabulary and casing",
         )
 
 
