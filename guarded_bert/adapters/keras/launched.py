@@ -26,12 +26,7 @@ def eager_guards(job: RunningJob) -> Iterator[None]:
         wrapt.register_post_import_hook(lambda _: steps.attach(), "tensorflow")
         for name in keras.MODEL_MODULES:
             wrapt.register_post_import_hook(functools.partial(_guard_models, job), name)
-    try:
-        yield
-    except SystemExit as ending:
-        if not ending.code:
-            steps.finish()
-        raise
+    yield
     steps.finish()
 
 
@@ -41,7 +36,7 @@ def _guard_models(job: RunningJob, module: ModuleType) -> None:
 
     for name, wrapper in model.wrappers(None).items():
         patch = functools.partial(while_launched, wrapper)
-        wrapt.wrap_function_wrapper(module, f"Model.{name}", patch)
+        steps.wrap_method(module, f"Model.{name}", patch)
 
 
 def _checking_restore(read: Function) -> Function:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import threading
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Callable
-
-import wrapt
 
 from ...findings import GuardError
 from ...findings.policy import guards_disabled
@@ -30,7 +30,20 @@ _gradients_traced = 0
 def attach() -> None:
     """The patches do nothing outside the launcher, a guarded call of Keras, or a restore's wait."""
     for (module, name), wrapper in POINTS.items() if keras.is_supported() else ():
-        wrapt.wrap_function_wrapper(module, name, wrapper)
+        wrap_method(importlib.import_module(module), name, wrapper)
+
+
+def wrap_method(module: ModuleType, path: str, wrapper: Function) -> None:
+    """With a plain function, since AutoGraph warns of each proxy of wrapt's that it meets."""
+    owner, name = path.split(".")
+    cls = getattr(module, owner)
+    method = getattr(cls, name)
+
+    @functools.wraps(method)
+    def wrapped(instance: Any, *args: Any, **kwargs: Any) -> Any:
+        return wrapper(method.__get__(instance), instance, args, kwargs)
+
+    setattr(cls, name, wrapped)
 
 
 def running_watches() -> list[Watch]:

@@ -42,7 +42,7 @@ class LiveTree:
                 Node(
                     {name: numbers[id(child)] for name, child in children.items()},
                     describe(value) if objects.is_variable(value) else None,
-                    value.name if hasattr(type(value), "get_weights") else "",
+                    value.name if hasattr(type(value), "add_loss") else "",
                 )
             )
         self.tree = ObjectTree(nodes)

@@ -203,8 +203,8 @@ RULES = (
         "The script needs another version of TensorFlow",
         meaning="tf.contrib and the top-level 1.x names went with TensorFlow 2.0, and Estimator "
         "with 2.16.",
-        fix="Use TensorFlow 1.15 on Python 3.7 for tf.contrib, or 2.15 on Python 3.9 to "
-        "3.11 for Estimator.",
+        fix="Try `guarded-bert run --tf1 SCRIPT`. Otherwise use TensorFlow 1.15 on Python 3.7 for "
+        "tf.contrib, or 2.15 on Python 3.9 to 3.11 for Estimator.",
         switch_off="Switching it off only restores Python's own message.",
         symptoms=(
             "module 'tensorflow' has no attribute 'contrib'",
