@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Collection, Mapping, NamedTuple, Sequence
 
 from .. import compat
 from ..compat import tf
@@ -39,14 +39,12 @@ class Effects(NamedTuple):
     handles: Mapping[str, str]  # The iterators that stand for whichever a placeholder names.
 
 
-def leaves(fetches: Any) -> Iterator[Any]:
-    if isinstance(fetches, Mapping):
+def leaves(fetches: Any) -> list[Any]:
+    if isinstance(fetches, dict):
         fetches = list(fetches.values())
     if isinstance(fetches, (list, tuple)):
-        for part in fetches:
-            yield from leaves(part)
-    elif fetches is not None:
-        yield fetches
+        return [leaf for part in fetches for leaf in leaves(part)]
+    return [] if fetches is None else [fetches]
 
 
 def named(feeds: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -152,7 +152,7 @@ class SessionGuard:
         return is_owner and (not self.weights.is_settled or bool(self.facts.job.before_first_step))
 
     def _before_run(self, fetches: Any, fed: Mapping[str, Any]) -> Effects:
-        parts = list(leaves(fetches))
+        parts = leaves(fetches)
         key = (*(part if isinstance(part, str) else id(part) for part in parts), *fed)
         is_new = key not in self._effects
         if is_new:
