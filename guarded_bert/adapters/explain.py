@@ -69,13 +69,12 @@ def explain(error: Exception, known: Sequence[Facts], policy: Policy | None) -> 
     return None
 
 
-def _noted_causes(error: BaseException | None) -> list[Finding]:
-    """Saver raises one error in place of another."""
-    if not type(error).__module__.startswith("tensorflow"):
-        return []
-    while error and "guard_causes" not in vars(error):
-        error = error.__context__
-    return vars(error)["guard_causes"]() if error else []
+def _noted_causes(error: Exception) -> list[Finding]:
+    """Saver raises an error of the same class in place of the session's."""
+    earlier: BaseException | None = error
+    while earlier and "guard_causes" not in vars(earlier):
+        earlier = earlier.__context__
+    return vars(earlier)["guard_causes"]() if type(earlier) is type(error) else []
 
 
 def _causes(error: Exception, known: Sequence[Facts]) -> list[Finding]:
