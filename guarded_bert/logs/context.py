@@ -141,8 +141,8 @@ class LogContext:
         for name, dims in SIZES_IN_SHAPES.items():
             sizes = zip(dims, reversed(self._shapes.get(name, [])))
             values.update({dim: size for dim, size in sizes if size.isdigit()})
-        for folder in self.variants("model-dir")[:1]:
-            values[settings.OUTPUT.flag] = folder["path"]
+        for logged in self.variants("model-dir")[:1]:
+            values[settings.OUTPUT.flag] = logged["path"]
         for setting in _SETTINGS:
             value = (self._script.values or {}).get(self._script.usual(setting) or "")
             if value and isinstance(value, (str, int)):

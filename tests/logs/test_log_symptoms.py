@@ -3,6 +3,8 @@
 import traceback
 
 import pytest
+from support import data
+from support.commands import process
 
 from guarded_bert.findings import Flags
 from guarded_bert.logs.diagnosis import diagnose, diagnose_error
@@ -13,6 +15,7 @@ VARIABLES = (
     "name = bert/pooler/dense/bias:0, shape = (8,), *INIT_FROM_CKPT*\n"
     "name = output_bias:0, shape = (2,)\n"
 )
+SHARDS = "".join(f"d1/part-{n}\n" for n in range(30))
 UNRESTORED = "WARNING:tensorflow:Value in checkpoint could not be found in the restored object: "
 
 TEXTS = {
@@ -115,3 +118,36 @@ def test_only_a_job_that_reads_records_is_told_to_check_them():
 def test_colour_codes_at_a_seam_hide_nothing():
     text = "truncated \x1b[1;31mrecord\x1b[0m at 123456 " * 3000
     assert diagnose(text[at : at + 977] for at in range(0, len(text), 977))[0].count == 3000
+
+
+@pytest.mark.parametrize(
+    ("log", "files", "words"),
+    [
+        (
+            "*** Input Files ***\n" + SHARDS + "Using ",
+            {},
+            "'d1/part-*'",
+        ),
+        ("python run_classifier.py --output_dir=out/\n", {}, "out/train.tf_record"),
+        ("", {"input_file": "a,b"}, "a,b"),
+    ],
+)
+def test_the_files_are_named_wherever_they_are_known(log, files, words):
+    (finding,) = diagnose([f"{log}truncated record at 77"], files=files)
+    assert f"--input_file={words}`" in finding.help
+
+
+@pytest.mark.parametrize(
+    ("code", "rule"),
+    [
+        (
+            "label_map = {'0': 0}\nrow = 'Quality'\nprint(label_map[row])",
+            "unknown-label",
+        ),
+        ("cache = {}\nprint(cache['label'])", None),
+    ],
+)
+def test_the_launcher_explains_a_label_and_no_other_key(code, rule):
+    result = process("run", data.save("job.py", code))
+    assert result.code == 1 and ("error[unknown-label]" in result.err) == bool(rule)
+    assert ("Traceback" in result.err) != bool(rule)

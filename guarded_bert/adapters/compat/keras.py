@@ -111,8 +111,9 @@ def reads_records(dataset: Any) -> bool:
     """Told without serialising the dataset, which would copy all that it holds in memory."""
     if any("TFRecordDataset" in cls.__name__ for cls in type(dataset).__mro__):
         return True
-    graphs = (wrapper.function.graph for wrapper in dataset._functions())
-    opens = any("TFRecordDataset" in op.type for graph in graphs for op in graph.get_operations())
+    graphs = [wrapper.function.graph.as_graph_def() for wrapper in dataset._functions()]
+    bodies = (b for g in graphs for b in (g.node, *(f.node_def for f in g.library.function)))
+    opens = any("TFRecordDataset" in node.op for body in bodies for node in body)
     return opens or any(map(reads_records, dataset._inputs()))
 
 

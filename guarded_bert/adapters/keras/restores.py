@@ -52,7 +52,7 @@ class Restore:
         with self._facts.job.shield("the restore", self._policy):
             fresh = LiveTree(self.root).weights.items()
             self._samples = {name: _sample(v) for name, v in fresh if not is_loaded(v)}
-            status.__class__, status.guarded_restore = _explained(type(status)), self
+            status.__class__, status.guarded_restore = _explained(status.__class__), self
             pending[:] = [*(other for other in pending if other.root.is_alive), self]
         return status
 
@@ -157,7 +157,7 @@ def judge_pending(*, early: bool = False) -> None:
 def restore_guarded(
     load: Callable[[], Any],
     checkpoint: Any,
-    path: object,
+    path: Any,
     allow_missing: Collection[str] = (),
     policy: Policy | None = None,
 ) -> Any:

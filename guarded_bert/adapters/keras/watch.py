@@ -217,7 +217,7 @@ class Watch:
 
 
 def _is_nan(logs: object) -> bool:
-    loss = logs.get("loss") if isinstance(logs, Mapping) else None
+    loss: Any = logs.get("loss") if isinstance(logs, Mapping) else None
     is_number = isinstance(loss, float) or getattr(loss, "shape", None) == ()
     return is_number and math.isnan(loss)
 

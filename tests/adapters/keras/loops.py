@@ -22,9 +22,8 @@ SPEC = {
 
 
 def read(path, batch=4):
-    rows = tf.data.TFRecordDataset(path).map(
-        lambda record: tf.io.parse_single_example(record, SPEC)
-    )
+    rows = tf.data.Dataset.list_files(path).interleave(tf.data.TFRecordDataset)
+    rows = rows.map(lambda record: tf.io.parse_single_example(record, SPEC))
     return rows.map(lambda row: (row["input_ids"], row["label_ids"])).batch(batch)
 
 
