@@ -85,7 +85,10 @@ def _train(corpus: demo_data.Corpus) -> bool:
     with open("bert_config.json", "w", encoding="utf-8") as file:
         json.dump({"vocab_size": len(corpus.vocabulary), **sizes, **dropout}, file)
     schedule = [f"--num_train_steps={_STEPS}", "--num_warmup_steps=50", "--learning_rate=3e-3"]
-    first, results = pretrain.run([*_FLAGS, *schedule, "--do_eval", "--output_dir=trained"])
+    outcome = pretrain.run([*_FLAGS, *schedule, "--do_eval", "--output_dir=trained"])
+    if outcome.was_terminated:
+        raise SystemExit(pretrain.TERMINATED)
+    first, results = outcome.first_loss, outcome.results
     emit(
         f"The loss went from {first:.2f} to {results['loss']:.2f}, and the model now finds "
         f"{results['masked_lm_accuracy']:.0%} of the masked words in its training text."

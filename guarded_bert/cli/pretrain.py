@@ -22,6 +22,7 @@ from . import training_flags
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, log_plainly
 
+TERMINATED = 128 + signal.SIGTERM
 _MOST_LINES = 25
 
 
@@ -34,7 +35,7 @@ def main(words: Sequence[str]) -> int:
         return ERRORS_FOUND
     for key, value in sorted(outcome.results.items()):
         emit(f"{key} = {value!s}")
-    return 128 + signal.SIGTERM if outcome.was_terminated else OK
+    return TERMINATED if outcome.was_terminated else OK
 
 
 def run(words: Sequence[str]) -> Outcome:

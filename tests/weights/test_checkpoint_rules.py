@@ -144,7 +144,8 @@ def test_pasting_the_help_cures_a_wrong_path(wrong, job):
 
 def test_a_state_file_does_not_lead_the_check_to_remote_storage(job):
     data.save("my model/checkpoint", 'model_checkpoint_path: "nosuchscheme://b/model.ckpt-7"\n')
-    finding = only(check("--init_checkpoint=my model"), "unchecked", "warning")
+    finding = only(check("--init_checkpoint=my model"), "checkpoint-path")
+    assert "my model/nosuchscheme://b" in finding["message"]  # As TensorFlow joins the two.
     assert check(*flags_in(finding["help"])) == []
 
 
