@@ -61,7 +61,9 @@ RULES = (
         "error",
         "The model config cannot be used",
         meaning="It is not a JSON object, a key is missing, misspelt or of the wrong type, or "
-        "the heads do not divide the width. Extra keys are fine.",
+        "the heads do not divide the width. Extra keys are fine, unless they show "
+        "another model than BERT, as model_type can: `pretrain` and `convert` refuse that, and "
+        "`check` warns.",
         fix="Correct the key or the line that the finding names.",
         switch_off="When the model is not BERT and reads the keys differently.",
         symptoms=("is not a multiple of the number of attention heads", "JSONDecodeError"),
@@ -81,7 +83,8 @@ RULES = (
         "vocab-mismatch",
         "error",
         "The vocabulary does not fit the config",
-        meaning="It has more tokens than vocab_size, or lacks [UNK], [CLS], [SEP] or [MASK]. A "
+        meaning="It has more tokens than vocab_size, or lacks [UNK], [CLS], [SEP] or [MASK]. It "
+        "is a warning when the records have [CLS] or [MASK] at other ids than the vocabulary. A "
         "vocab_size above the number of tokens is fine.",
         fix="Use the vocabulary and the config of one and the same model.",
         switch_off="When the tokenizer has other special tokens.",
