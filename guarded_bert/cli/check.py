@@ -18,10 +18,10 @@ from typing import Any, Mapping, Sequence
 
 from ..families.flags import UNAMBIGUOUS_FLAGS
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
-from ..findings import ERROR, WARNING, Flags, Report, attempt, unchecked
+from ..findings import ERROR, WARNING, Finding, Flags, Report, attempt, unchecked
 from ..findings.text import nearest, quote
 from ..jobs.description import Job
-from ..jobs.ignored_words import check_leftovers
+from ..jobs.ignored_words import FALSE_WORDS, check_command_line, check_leftovers
 from ..jobs.whole_check import check_job
 from ..records.rules.input_paths import as_patterns
 from ..storage.compression import COMPRESSIONS
@@ -48,7 +48,7 @@ def main(words: Sequence[str]) -> int:
     if read_nothing and has_strangers:
         raise UsageError(f"there is nothing to check: {_what_to_give(words, rest, args.names)}")
     for what, check in (
-        ("the flags", lambda: check_leftovers(rest, args.names, only_typos=bool(args.runner))),
+        ("the flags", lambda: _check_flags(words, rest, args)),
         ("the schedule", lambda: training_flags.check_schedule(args)),
     ):
         report += Report.of(attempt(what, check), policy)
@@ -59,6 +59,13 @@ def main(words: Sequence[str]) -> int:
     if read_nothing and report.ok and not report.coverage.complete:
         raise UsageError(f"no record or checkpoint was read; {_dry_run(words)}")
     return code or (ERRORS_FOUND if args.fail_on == WARNING and report.warnings else OK)
+
+
+def _check_flags(words: Sequence[str], rest: Sequence[str], args: Arguments) -> list[Finding]:
+    values = {name: getattr(args, name) for name in args.names}
+    switches = [finding for finding in check_command_line(words, values) if finding.name in values]
+    others = [word for word in rest if not (switches and word.lower() in FALSE_WORDS)]
+    return [*switches, *check_leftovers(others, args.names, only_typos=bool(args.runner))]
 
 
 def _what_to_give(words: Sequence[str], rest: Sequence[str], names: Sequence[str]) -> str:

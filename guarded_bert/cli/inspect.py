@@ -69,7 +69,7 @@ def _records(path: str, args: Arguments) -> tuple[list[str], Report]:
     tokens, problems = load_vocabulary(args.vocab_file, None) if args.vocab_file else ([], [])
     if problems and not tokens:
         raise UsageError(problems[0].message)
-    vocabulary = Vocabulary(args.vocab_file or "", tokens)
+    vocabulary = Vocabulary.of(args.vocab_file or "", tokens)
     check = InputCheck(as_patterns(path), Expectation(), Policy(), vocabulary=vocabulary)
     with progress_bar() as progress:
         check.read_all(progress)

@@ -12,7 +12,7 @@ from ..findings.text import clip, nearest, quote
 from ..storage import files
 
 _MOST_FINDINGS = 5
-_FALSE = ("false", "f", "0", "no")
+FALSE_WORDS = ("false", "f", "0", "no")
 
 
 def check_command_line(
@@ -30,7 +30,7 @@ def check_command_line(
             known.update(value.split(","))
         elif name not in known:
             strangers.append(word)
-        elif not equals and values.get(name) is True and following.lower() in _FALSE:
+        elif not equals and values.get(name) is True and following.lower() in FALSE_WORDS:
             yield Finding(
                 "unknown-flag",
                 f"--{name} is read as true, and the word {following} after it is ignored",

@@ -16,6 +16,7 @@ from ..findings.failure import Failure
 from ..findings.net import net
 from ..records.expectation import EVALUATE, TRAIN, Expectation, Source
 from ..records.input_check import InputCheck
+from ..records.rules.contents import without_repeats
 from ..records.rules.values import Bound
 from ..records.texts import Vocabulary
 from . import tpu
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from .configured_weights import JobCheckpoints
 
 Read = Callable[[InputCheck], None]
-
-_OF_A_SETTING = ("casing-mismatch", "feature-length", "missing-feature", "vocab-mismatch")
 
 
 def check_job(job: Job, policy: Policy, read: Read | None = None) -> Report:
@@ -109,7 +108,7 @@ class _WholeCheck:
             return
         tokens, problems = load_vocabulary(path, self._config)
         self._add(problems)
-        self._vocabulary = Vocabulary(path, tokens)
+        self._vocabulary = Vocabulary.of(path, tokens)
         if tokens and (self._config or not (self._config_is_broken or problems)):
             self._allow({VOCABULARY: Bound(len(tokens), path)})
 
@@ -171,10 +170,7 @@ class _WholeCheck:
         if len(found) == 1 and layout_with(found[0]) is CLASSIFIER:  # BERT's reader is known.
             check.reader = dataclasses.replace(check.reader, shuffle_buffer=FINE_TUNING_BUFFER)
         report = check.report(reading_on=read is None)
-        # One setting that is wrong for both inputs is one cause.
-        told = {f.message for f in self._report.findings if f.rule in _OF_A_SETTING}
-        news = (finding for finding in report.findings if finding.message not in told)
-        self._report += Report(tuple(news), report.coverage)
+        self._report += without_repeats(report, self._report.findings)
         self._reader = self._reader if self._inputs else check.settled
         self._inputs.append(check)
 

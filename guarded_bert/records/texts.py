@@ -27,6 +27,11 @@ class Vocabulary(NamedTuple):
     path: str = ""
     tokens: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, path: str, lines: Sequence[str]) -> Vocabulary:
+        """SentencePiece adds a score to each line."""
+        return cls(path, [line.partition("\t")[0] for line in lines])
+
     def id_of(self, token: str) -> int | None:
         return self.tokens.index(token) if token in self.tokens else None
 

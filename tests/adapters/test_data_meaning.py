@@ -79,8 +79,9 @@ def test_the_launcher_sees_both_sets():
 
 
 def test_the_scripts_vocabulary_is_held_against_its_rows():
-    write("train", [[min(id_, 249) for id_ in ids] for ids in sentences(60)])
-    result = run(f"--vocab_file={text.cased_vocabulary()}")
+    for seed, path in enumerate(["train", "dev"]):
+        write(path, [[min(id_, 249) for id_ in ids] for ids in sentences(60, seed)])
+    result = run(f"--vocab_file={text.cased_vocabulary()}", "--score_on=dev")
     assert lab.complaints(result) == ["warning[casing-mismatch]"]
     assert "with lower-casing off" in result.err
 

@@ -63,6 +63,12 @@ def test_special_tokens_at_other_ids():
     assert "[MASK]" in warning(pretraining, "vocab-mismatch", "--vocab_file=vocab.txt")["message"]
 
 
+def test_a_vocabulary_with_sentencepieces_scores():
+    tokens = ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]", *map(str, range(300))]
+    data.save("v", "".join(f"{token}\t-1.5\n" for token in tokens))
+    assert warning(labelled(sentences(30)), "vocab-mismatch", "--vocab_file=v")["expected"] == 2
+
+
 def test_rows_without_special_tokens_fit_any_vocabulary():
     plain = [{"tokens": [*ids[:7], 250]} for ids in sentences(60)]
     assert findings(plain, f"--vocab_file={data.vocabulary()}") == []

@@ -30,7 +30,7 @@ from ..script_settings import path_in
 
 def vocabulary_of(job: RunningJob) -> Vocabulary:
     path = path_in(flags_of(job), VOCABULARY_FILE) if job.launched else None
-    return Vocabulary(path, load_vocabulary(path, None)[0]) if path else Vocabulary()
+    return Vocabulary.of(path, load_vocabulary(path, None)[0]) if path else Vocabulary()
 
 
 def compare_with_training(job: RunningJob, check: InputCheck) -> Report:

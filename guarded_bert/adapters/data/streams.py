@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 from typing import Iterable, Mapping, Sequence
 
-from ...findings import Coverage, Finding, Policy, Report, unchecked
+from ...findings import ERROR, Coverage, Finding, Policy, Report, unchecked
 from ...findings.net import net
 from ...findings.text import listing
 from ...records.expectation import EVALUATE, Expectation
 from ...records.input_check import InputCheck
+from ...records.rules.contents import without_repeats
 from ...records.rules.values import Bound
 from .. import compat
 from ..graph.bounds import tighter
@@ -39,7 +40,7 @@ def read_input(facts: Facts, key: object, check: InputCheck) -> Report:
 def report_of(facts: Facts, check: InputCheck) -> Report:
     report = check.report(reading_on=facts.will_be_watched)
     facts.job.coverage[tuple(check.paths)] = report.coverage
-    return report
+    return without_repeats(report, (f for f in facts.job.findings if f.severity != ERROR))
 
 
 def least_records(batch: int) -> int:

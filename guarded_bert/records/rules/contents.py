@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from typing import Iterator, Mapping, Sequence
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from ...families.config import POSITIONS
-from ...findings import Finding, Policy, attempt, unchecked
+from ...findings import Finding, Policy, Report, attempt, unchecked
 from ..expectation import Expectation
 from ..scan.record_file import RecordFile
 from ..scan.sample import Row
@@ -19,6 +19,11 @@ from .row_lengths import check_row_lengths
 from .row_structure import check_rows
 from .tokenization import check_tokenization
 from .values import Bound, check_values
+
+_OF_A_SETTING = (
+    *("casing-mismatch", "feature-length", "mostly-padding", "mostly-truncated"),
+    *("mostly-unknown-tokens", "vocab-mismatch"),
+)
 
 
 def check_contents(
@@ -64,6 +69,16 @@ def check_meaning(
             "the lengths of the rows", lambda: check_row_lengths(texts, reader.flags)
         )
     return [finding.following("missing-feature", "row-layout") for finding in findings]
+
+
+def without_repeats(report: Report, told: Iterable[Finding]) -> Report:
+    """One setting that is wrong for the training and the evaluation input is one cause."""
+    causes = {_cause(finding) for finding in told if finding.rule in _OF_A_SETTING}
+    return Report(tuple(f for f in report.findings if _cause(f) not in causes), report.coverage)
+
+
+def _cause(finding: Finding) -> object:
+    return finding.rule, finding.severity, finding.name, str(finding.expected)
 
 
 def check_shapes(summaries: Summaries, reader: Expectation) -> list[Finding]:
