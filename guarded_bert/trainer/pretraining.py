@@ -46,7 +46,8 @@ def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> O
         Report.of(problems).raise_for_errors()  # No policy can make a model from a bad config.
         assert config is not None and job.output_dir is not None
         require_tensorflow(job.use_tpu)
-        paths, _ = input_paths.expand(job.patterns or ())
+        patterns = job.patterns or ()  # As typed, so that a second look gives the same findings.
+        paths = input_paths.expand(patterns)[0] if guards_disabled() else patterns
         with explain_errors(policy=policy):
             return _run(Task(job, schedule, policy, config, paths, job.output_dir))
 
