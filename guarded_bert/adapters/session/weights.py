@@ -7,7 +7,7 @@ import sys
 from typing import Any, Iterator, Mapping, Sequence
 
 from ...families.flags import INIT, OUTPUT
-from ...findings import Finding, unchecked
+from ...findings import ERROR, Finding, unchecked
 from ...findings.text import plural
 from ...jobs import resuming
 from ...jobs.first_weights import FirstWeights, judge
@@ -110,8 +110,9 @@ class SessionWeights:
         elif wiped and not any(v.shape and v.start == "data" for v in variables):
             yield _overwritten(len(wiped), self._wiped[wiped[0].name], wiped[0].name)
         elif self.is_settled:
-            yield from self._judged(first._replace(variables=variables))
-            if any(source.loads for source in first.sources):
+            findings = self._judged(first._replace(variables=variables))
+            yield from findings
+            if first.sources and all(finding.severity != ERROR for finding in findings):
                 self._facts.job.tell(summary_line(variables, first.sources))
 
     def _misshapen(self, sources: Sequence[Source], effects: Effects | None) -> Iterator[Finding]:
