@@ -73,6 +73,18 @@ def was_restored(variable: Any) -> bool:
     )
 
 
+def silencer(status: Any) -> Callable[[], None]:
+    """Stops the warning for each unrestored value that would bury a finding as the script exits."""
+    reference = weakref.ref(status._checkpoint)
+
+    def silence() -> None:
+        restore = reference()
+        if restore is not None:
+            restore.expect_partial = True
+
+    return silence
+
+
 def checkpoint_of(model: Any) -> Any | None:
     """What Keras 2 restores TensorFlow's format through. Keras 3 does not read that format."""
     return getattr(model, "_checkpoint", None)

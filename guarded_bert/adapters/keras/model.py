@@ -11,7 +11,7 @@ from ...findings import Policy
 from ...findings.policy import guards_disabled
 from ..compat import keras
 from ..explain import explain_errors
-from ..job_state import current_facts, running
+from ..job_state import RunningJob, current_facts, current_job, running
 from . import steps
 from .inputs import check_input
 from .restores import judge_pending, restore_guarded
@@ -47,13 +47,19 @@ def restore(
 
 
 def guard_model(model: Any, policy: Policy | None) -> None:
+    """Its calls are one job, so that none repeats another's reading or its warnings."""
+    job = current_job()
     for name, wrapper in wrappers(policy).items():
-        method = getattr(type(model), name).__get__(model)
-        vars(model)[name] = _bound(wrapper, method, model)
+        vars(model)[name] = _bound(job, wrapper, getattr(type(model), name).__get__(model))
 
 
-def _bound(wrapper: Function, method: Function, model: Any) -> Function:
-    return functools.wraps(method)(lambda *args, **kwargs: wrapper(method, model, args, kwargs))
+def _bound(job: RunningJob, wrapper: Function, method: Any) -> Function:
+    @functools.wraps(method)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        with running(job):
+            return wrapper(method, method.__self__, args, kwargs)
+
+    return guarded
 
 
 def wrappers(policy: Policy | None) -> dict[str, Function]:

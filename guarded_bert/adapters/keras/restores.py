@@ -41,6 +41,7 @@ class Restore:
         self._policy = self._facts.policy_for(policy)
         self._samples: dict[str, bytes] = {}
         self._script_knows = False
+        self._silence: Callable[[], None] = lambda: None
 
     def run(self, load: Callable[[], Any]) -> Any:
         self._announce(attempt("the checkpoint", self._before))
@@ -53,6 +54,7 @@ class Restore:
             fresh = LiveTree(self.root).weights.items()
             self._samples = {name: _sample(v) for name, v in fresh if not is_loaded(v)}
             status.__class__, status.guarded_restore = _explained(status.__class__), self
+            self._silence = objects.silencer(status)
             pending[:] = [*(other for other in pending if other.root.is_alive), self]
         return status
 
@@ -69,6 +71,8 @@ class Restore:
         if self._script_knows:
             why = "the script caught TensorFlow's assertion about this, and went on"
             findings = [finding.softened(why) for finding in findings]
+        if findings:
+            self._silence()
         self._announce(findings)
         self._facts.job.tell(outcome.summary())
 
@@ -84,6 +88,7 @@ class Restore:
             report = Report.of(findings, self._policy)
             if report.ok:
                 raise
+            self._silence()
             raise guard_error(report, error) from error
 
     def _before(self) -> list[Finding]:

@@ -80,3 +80,4 @@ net.kernel = tf.Variable([[0.0]])
 def test_a_script_that_takes_no_step(rest, code, words):
     result = process("run", data.save("job.py", PRELUDE + rest))
     assert result.code == code and words in result.err
+    assert not code or "unrestored values" not in result.err
