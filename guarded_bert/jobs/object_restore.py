@@ -1,4 +1,4 @@
-"""What can be said of an object-based checkpoint, or a Keras file, before anything is loaded."""
+"""What can be said of an object-based checkpoint before anything is loaded."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Collection, Iterator, Mapping
 from ..families.config import DEPTH, BertConfig
 from ..families.flags import INIT
 from ..families.object_models import object_sizes
-from ..findings import ERROR, NOTE, Coverage, Finding, Flags, unchecked
+from ..findings import ERROR, Coverage, Finding, Flags, unchecked
 from ..findings.advice import Change
 from ..findings.text import listing, quote
 from ..storage import files
@@ -20,13 +20,11 @@ from ..weights.fit import Pair, check_fit
 from ..weights.format.checkpoint import OBJECT_GRAPH, Checkpoint
 from ..weights.format.object_graph import SavedObjects, read_objects
 from ..weights.format.state_file import current_prefix, prefixes_in, step_in_name
-from ..weights.keras_files import SUFFIXES, read_keras_file
 from ..weights.latest import make_current
 from ..weights.locate import open_checkpoint
 from ..weights.object_tree import ObjectTree
 from ..weights.sources import Source
 
-_HUGGING_FACE = "tf_model.h5"  # Its folder is for `convert`.
 _DAMAGE = ("checkpoint-truncated", "checkpoint-corrupt", "checkpoint-not-finite")
 
 
@@ -114,14 +112,9 @@ def sizes_of(saved: SavedObjects) -> dict[str, int]:
 
 
 def check_for_tensorflow_2(
-    path: str, config: BertConfig | None, flags: Flags
+    path: str, config: BertConfig | None
 ) -> tuple[list[Finding], Coverage] | None:
-    """`check` for an object-based checkpoint or a Keras file. None if the path is neither."""
-    if path.endswith(SUFFIXES) and os.path.basename(path) != _HUGGING_FACE:
-        arrays, findings = read_keras_file(path, flags)
-        note = "only Keras's load_weights reads this file; BERT's original scripts cannot"
-        findings += [Finding("checkpoint-format", note, NOTE, path)] if arrays else []
-        return findings, Coverage(tensors=len(arrays))
+    """`check` for an object-based checkpoint. None if the path is not one."""
     checkpoint = open_checkpoint(path)[0]
     if checkpoint is None or OBJECT_GRAPH not in checkpoint.tensors:
         return None

@@ -117,7 +117,7 @@ class _WholeCheck:
         if job.init_checkpoint and job.mode is None:
             from .object_restore import check_for_tensorflow_2
 
-            answer = check_for_tensorflow_2(job.init_checkpoint, self._config, job.flags)
+            answer = check_for_tensorflow_2(job.init_checkpoint, self._config)
             if answer:
                 self._report += Report.of(answer[0], self._policy, answer[1])
                 job = self._job = job._replace(init_checkpoint=None)

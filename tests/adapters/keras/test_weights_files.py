@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from support import data
-from support.commands import check, command, only
+from support.commands import command, only
 from support.keras_models import classifier, finding_of, functional, is_keras_3, same, tf
 
 from guarded_bert import guard
@@ -27,7 +27,6 @@ def test_a_healthy_load(keras, path, log):
     model.load_weights(saved(source, path))
     assert same(source, model) and log == [f"loaded 3 variables from {path}; none fresh"]
     assert "[300, 8]" in command("inspect", path).out
-    only(check(f"--init_checkpoint={path}"), "checkpoint-format", "note")
     model.load_weights(saved(model, path))  # A guarded model still saves, and equal values count.
 
 
@@ -50,7 +49,7 @@ def test_a_bad_file(keras, path, harm, rule):
     with pytest.raises(unguarded.type) as guarded:
         guard(functional(keras)).load_weights(path)
     assert only(guarded.value.report.findings, rule)["path"] == path
-    only(check(f"--init_checkpoint={path}"), rule)
+    assert command("inspect", path).out.startswith(f"error[{rule}]")
 
 
 def test_a_changed_byte_in_an_archive(keras):
@@ -95,10 +94,7 @@ def test_nan_weights(keras):
     finding_of(
         lambda: guard(functional(keras)).load_weights("m.weights.h5"), "checkpoint-not-finite"
     )
-    only(
-        [f for f in check("--init_checkpoint=m.weights.h5") if f["severity"] != "note"],
-        "checkpoint-not-finite",
-    )
+    assert "error[checkpoint-not-finite]" in command("inspect", "m.weights.h5").out
 
 
 def test_tensorflows_format(keras):
