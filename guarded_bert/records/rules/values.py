@@ -110,7 +110,7 @@ def _breach(
     if not breach and reader.casts_to_int32 and (high.value >= _INT32 or low.value < -_INT32):
         at = high if high.value >= _INT32 else low
         # An id that is only carried along wraps around without harm.
-        doubt = "the model may not use it" if below is None and reader.guessed else None
+        doubt = "the model may not use it" if below is None and _doubt(reader, bounds) else None
         complaint = "which does not survive the cast to int32"
         return _Breach("int32", complaint, _INT32, at, doubt=doubt)
     return breach
