@@ -28,7 +28,7 @@ from guarded_bert.adapters.compat import tf
 
 KIND = next((word for word in sys.argv[1:] if not word.isdigit()), "session")
 BATCH_SIZE = next((int(word) for word in sys.argv[1:] if word.isdigit()), 8)
-ROUNDS, BURST, SESSION_SETS = 100, 10, 20
+ROUNDS, BURST, SESSION_SETS = (100, 10, 20) if KIND == "session" else (40, 10, 8)
 
 
 def open_session(
