@@ -92,10 +92,10 @@ class LogContext:
 
     def listed_inputs(self) -> list[str] | None:
         """The files under the script's "Input Files" heading, or None without that heading."""
-        for inputs in self.variants("inputs")[:1]:
-            lines = re.split(r"[\r\n]+", LINE_PREFIX.sub("\n", inputs.get("text", "")))
-            return list(dict.fromkeys(line.strip() for line in lines if line.strip()))
-        return None
+        # With absl and TensorFlow both logging, the heading comes twice, and once with no list.
+        texts = [inputs.get("text", "") for inputs in self.variants("inputs")]
+        lines = re.split(r"[\r\n]+", LINE_PREFIX.sub("\n", "\n".join(texts[:2])))
+        return list(dict.fromkeys(filter(None, map(str.strip, lines)))) if texts else None
 
     def has(self, setting: Setting) -> bool:
         """Whether the job is seen to have such a file."""

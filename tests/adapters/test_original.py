@@ -142,7 +142,7 @@ def test_the_classifier_under_the_launcher():
     ("rule", "flags"),
     [
         ("weights-not-loaded", ["--init_checkpoint=init/shallow.ckpt"]),
-        ("no-records", ["--input_file=nothing*"]),
+        ("no-input-files", ["--input_file=nothing*"]),
         ("sequence-too-long", ["--max_seq_length=48"]),
     ],
 )

@@ -61,6 +61,7 @@ TEXTS = {
         f"{UNRESTORED}(root).model.optimizer._iterations\n{UNRESTORED}(root).save_counter\n",
         "{'loss': 0.69, 'global_step': 0}\n{'loss': 0.2, 'global_step': 900}",
         "*** Input Files ***\nINFO:tensorflow:  a.tfrecord\nINFO:tensorflow:Using config",
+        "*** Input Files ***\nI1225 19:22:50.9 14 run.py:420] *** Input Files ***\n  a\nUsing x",
     ],
 }
 
