@@ -332,9 +332,8 @@ def test_out_of_memory(files):
 
     with stops_with("out-of-memory") as caught:
         guard(estimator(extra=greedy)).train(plain_input(files), max_steps=1)
-    assert isinstance(caught.value, tf.errors.ResourceExhaustedError) and "max_seq_length" in str(
-        caught.value
-    )
+    assert isinstance(caught.value, tf.errors.ResourceExhaustedError)
+    assert "data written at the new length" in str(caught.value) and "--" not in str(caught.value)
 
 
 def test_input_ended_early(files, log):

@@ -183,6 +183,13 @@ def test_every_path_may_have_a_scheme(job):
     )
 
 
+def test_the_remote_budget_leaves_records_unread_and_says_so(job):
+    job += [*EVALUATE, f"--input_file=file://{os.getcwd()}/data/part-0.tfrecord"]
+    result = command("pretrain", *job, "--guard_remote_bytes=0")
+    assert result.code == 0 and "for remote reads is spent" in result.err
+    assert results() == close_to(pretraining.EVALUATED)
+
+
 @pytest.mark.skipif(flow.estimators is not None, reason="this TensorFlow has TPUEstimator")
 def test_a_tpu_without_tpuestimator(job):
     result = command("pretrain", *job, *EVALUATE, "--use_tpu")
