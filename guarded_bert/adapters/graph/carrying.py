@@ -51,9 +51,11 @@ def carried(edge: Edge, whole: bool = True) -> Iterator[Edge | Element]:
     elif node.op in _SLICES and _keeps(inputs[0], edge, first_axis=0):
         sources = inputs[:1]
     elif node.op == "InfeedDequeueTuple":
-        feeders = (other for other in scope.nodes.values() if other.op == "InfeedEnqueueTuple")
-        alike = (feeder for feeder in feeders if _types(feeder) == _types(node))
-        sources = [scope.inputs(feeder)[edge.slot] for feeder in alike]
+        sources = [  # On TensorFlow 2, the host's loop is a function of its own.
+            host.inputs(feeder)[edge.slot]
+            for host, feeder in scope.graph.walk()
+            if feeder.op == "InfeedEnqueueTuple" and _types(feeder) == _types(node)
+        ]
     else:
         yield edge
         return

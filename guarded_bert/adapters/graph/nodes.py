@@ -66,6 +66,7 @@ class Scope:
         self.fed = fed or {}  # What a run feeds, by node.
         self.nodes = {node.name: node for node in nodes}
         self.results: list[Edge] = []
+        self.graph = self  # The outermost scope.
         self._library = library
         self._arguments = arguments or {}
 
@@ -81,6 +82,7 @@ class Scope:
         function = self._library[function_name]
         names = [argument.name for argument in function.signature.input_arg]
         scope = Scope(function.node_def, self._library, dict(zip(names, arguments)))
+        scope.graph = self.graph
         scope.results = [
             Edge(scope, function.ret[out.name]) for out in function.signature.output_arg
         ]
