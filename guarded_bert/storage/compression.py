@@ -15,7 +15,8 @@ TRUNCATED, CORRUPT = "truncated", "corrupt"
 SNAPPY_BLOCK_BYTES = 256 << 10  # TensorFlow reads no larger block, packed or unpacked.
 
 _WINDOW_BITS = {GZIP: 31, ZLIB: 15}
-_INPUT_BYTES = 64 << 10  # zlib copies the input that it leaves over, so it gets little at a time.
+_INPUT_BYTES = 32 << 10  # zlib copies the input that it leaves over, so it gets little at a time.
+_OUTPUT_BYTES = 120 << 10  # From 128 KiB on, malloc takes fresh pages from the kernel each time.
 
 
 def announced(head: bytes) -> str:
@@ -111,7 +112,7 @@ class Inflater:
                     self.members += 1
                 before = stream.copy()
                 try:
-                    yield stream.decompress(piece, INFLATE_BYTES)
+                    yield stream.decompress(piece, _OUTPUT_BYTES)
                 except library.error:
                     self.fault_at = self._file.tell() - len(piece)
                     for chunk in _until_error(before, piece):
