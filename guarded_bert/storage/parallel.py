@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import math
 import os
 import time
@@ -36,31 +37,39 @@ def threads_to_ask(paths: Sequence[str]) -> int:
 
 
 def ordered_map(
-    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, deadline: float = math.inf
+    work: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    threads: int,
+    deadline: float = math.inf,
+    batch: int = 1,
 ) -> Generator[Result, None, None]:
     """Like Executor.map, but it draws tasks only a little ahead, so memory stays flat.
 
-    Past the deadline it starts no task, and leaves out the results of those that hang.
+    Past the deadline it starts no task, and leaves out the results of those that hang. A thread
+    takes `batch` tasks at a time, for those so short that handing them over would show.
     """
     if threads == 1 and deadline == math.inf:
         yield from map(work, tasks)
         return
-    pending: collections.deque[futures.Future[Result]] = collections.deque()
-    pool = futures.ThreadPoolExecutor(threads, "guarded_bert")
+    pending: collections.deque[futures.Future[list[Result]]] = collections.deque()
+    pool, remaining = futures.ThreadPoolExecutor(threads, "guarded_bert"), iter(tasks)
+
+    def work_through(some: list[Task]) -> list[Result]:
+        return [work(task) for task in some if time.monotonic() < deadline]
 
     def oldest() -> Generator[Result, None, None]:
         future, left = pending.popleft(), deadline + _GRACE_SECONDS - time.monotonic()
         with contextlib.suppress(futures.TimeoutError):
             future.exception(None if left == math.inf else max(left, 0))
         if future.done():
-            yield future.result()
+            yield from future.result()
         future.cancel()
 
     try:
-        for task in tasks:
+        for some in iter(lambda: list(itertools.islice(remaining, batch)), []):
             if time.monotonic() >= deadline:
                 break
-            pending.append(pool.submit(work, task))
+            pending.append(pool.submit(work_through, some))
             if len(pending) > 16 * threads:
                 yield from oldest()
         while pending:

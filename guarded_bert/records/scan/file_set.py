@@ -122,7 +122,10 @@ class FileSet:
         progress: Callable[[int], None] | None,
         threads: int | None,
     ) -> None:
-        threads = threads or threads_for([f.path for f in todo], max(f.size for f in todo))
+        paths, largest = [file.path for file in todo], max(file.size for file in todo)
+        threads = threads or threads_for(paths, largest)
+        # Many small files go in batches, as long as each thread still gets a good many of those.
+        batch = max(min(SPAN_BYTES // (largest + 1), len(todo) // (32 * threads)), 1)
 
         def work(task: tuple[RecordFile, range | None]) -> tuple[RecordFile, range, Summary | None]:
             file, span = task
@@ -131,8 +134,8 @@ class FileSet:
             file = record_file.read_on(file, allowance, room=self._rooms.get(file.path, 0))
             return _confirmed(file), range(file.size), None
 
-        tasks = self._tasks([file.path for file in todo], allowance, shared=threads > 1)
-        for file, span, piece in ordered_map(work, tasks, threads, allowance.deadline):
+        tasks = self._tasks(paths, allowance, shared=threads > 1)
+        for file, span, piece in ordered_map(work, tasks, threads, allowance.deadline, batch):
             current = self.files[file.path]
             if piece is None:
                 self.adopt(file)
