@@ -2,7 +2,8 @@
 
 The model is small enough to show it. Three jobs run it: one guarded and two not. They take turns in
 short bursts, so that the machine's drift cancels, and the two unguarded ones against each other
-give the noise.
+give the noise. Each step is timed whole, and also less its call into TensorFlow, whose time varies
+by more than the guard costs.
 
 Usage: python benchmarks/hook_overhead.py [session|keras|tf_keras] [BATCH_SIZE]
 """
@@ -10,15 +11,15 @@ Usage: python benchmarks/hook_overhead.py [session|keras|tf_keras] [BATCH_SIZE]
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import random
 import statistics
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from corpus import VOCAB_SIZE, make_frames, write_shards
 from measuring import seconds
@@ -88,32 +89,62 @@ def open_fit(paths: list[str], guarded: bool, stack: contextlib.ExitStack) -> Ca
     return burst
 
 
-def measure(paths: list[str], rng: random.Random) -> tuple[float, float, float]:
-    """An unguarded step's seconds, and the guarded and the control session relative to it."""
+class Step(NamedTuple):
+    """In seconds."""
+
+    whole: float
+    around: float  # What is not spent in TensorFlow's own call.
+
+
+def timing_tensorflow() -> Callable[[Callable[[], None]], Step]:
+    """Puts a clock on the call that runs a step, and returns a timer for bursts."""
+    owner, name = (tf.Session, "run") if KIND == "session" else (type(tf.function(id)), "__call__")
+    call, inside = getattr(owner, name), [0.0]
+
+    def timed(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        result = call(*args, **kwargs)
+        inside[0] += time.perf_counter() - start
+        return result
+
+    def time_burst(burst: Callable[[], None]) -> Step:
+        inside[0] = 0
+        whole = seconds(burst)
+        return Step(whole / BURST, (whole - inside[0]) / BURST)
+
+    setattr(owner, name, timed)
+    return time_burst
+
+
+def measure(
+    paths: list[str], rng: random.Random, time_burst: Callable[[Callable[[], None]], Step]
+) -> list[list[Step]]:
+    """For each round, a step of the unguarded, the guarded and the control job."""
     with contextlib.ExitStack() as stack:
-        order = rng.sample(range(3), 3)
         open_job = open_session if KIND == "session" else open_fit
-        bursts = {which: open_job(paths, which == 1, stack) for which in order}
+        bursts = {which: open_job(paths, which == 1, stack) for which in rng.sample(range(3), 3)}
         rounds = [
-            {which: seconds(bursts[which]) for which in rng.sample(range(3), 3)}
+            {which: time_burst(bursts[which]) for which in rng.sample(range(3), 3)}
             for _ in range(ROUNDS)
         ]
-    ratio = functools.partial(_median_ratio, rounds)
-    return statistics.median(times[0] for times in rounds) / BURST, ratio(1), ratio(2)
-
-
-def _median_ratio(rounds: list[dict[int, float]], which: int) -> float:
-    return statistics.median(times[which] / times[0] - 1 for times in rounds)
+    return [[steps[which] for which in range(3)] for steps in rounds]
 
 
 def main(scratch: Path) -> None:
     paths = [str(path) for path in write_shards(scratch / "data", make_frames(128, 2000), 2, 10**6)]
-    rng = random.Random(0)
-    steps, guarded, control = zip(*(measure(paths, rng) for _ in range(SESSION_SETS)))
-    print(f"TensorFlow {tf.VERSION}: an unguarded step takes {statistics.mean(steps) * 1e3:.2f} ms")
-    for name, ratios in (("guarded", guarded), ("a second unguarded job", control)):
-        error = statistics.stdev(ratios) / len(ratios) ** 0.5
-        print(f"{name}: {statistics.mean(ratios):+.2%} (standard error {error:.2%})")
+    rng, time_burst = random.Random(0), timing_tensorflow()
+    sets = [measure(paths, rng, time_burst) for _ in range(SESSION_SETS)]
+
+    def estimate(figure: Callable[[Step, Step], float], which: int) -> str:
+        each = [statistics.median(figure(s[which], s[0]) for s in rounds) for rounds in sets]
+        return f"{statistics.mean(each):+.2f} ± {statistics.stdev(each) / len(each) ** 0.5:.2f}"
+
+    step = statistics.median(steps[0].whole for rounds in sets for steps in rounds)
+    print(f"TensorFlow {tf.VERSION}: an unguarded step takes {step * 1e3:.2f} ms")
+    for which, name in ((1, "guarded"), (2, "a second unguarded job")):
+        whole = estimate(lambda job, plain: 100 * (job.whole / plain.whole - 1), which)
+        around = estimate(lambda job, plain: 1e6 * (job.around - plain.around), which)
+        print(f"{name}: whole step {whole} %; around TensorFlow's call {around} µs")
 
 
 if __name__ == "__main__":

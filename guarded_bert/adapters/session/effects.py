@@ -40,11 +40,14 @@ class Effects(NamedTuple):
 
 
 def leaves(fetches: Any) -> list[Any]:
-    if isinstance(fetches, dict):
-        fetches = list(fetches.values())
-    if isinstance(fetches, (list, tuple)):
-        return [leaf for part in fetches for leaf in leaves(part)]
-    return [] if fetches is None else [fetches]
+    """Without recursion, since this runs before every step."""
+    found, queue = [], [fetches]
+    for part in queue:
+        if isinstance(part, (dict, list, tuple)):
+            queue += part.values() if isinstance(part, dict) else part
+        elif part is not None:
+            found.append(part)
+    return found
 
 
 def named(feeds: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class SessionGuard:
             SessionInputs(facts, graph, self.policy, self.around.mode) if inputs else None
         )
         self._effects: dict[object, tuple[Effects, object]] = {}
+        self._routine: dict[object, object] = {}  # The latest step, which a repeat need not check.
         self._stepped = False
         self._prepared = False  # Whether a load or a new pipeline has come since the last step.
         self._handles: list[object] = []
@@ -120,9 +121,14 @@ class SessionGuard:
         effects: Effects | None = None
         fed: Mapping[str, Any] = {}
         if self._is_watching(is_owner):
-            with self._lock, self.facts.job.shield("a run of the session", self.policy):
-                fed = named(feed_dict)
-                effects = self._before_run(fetches, fed)
+            parts = leaves(fetches) + list(feed_dict if isinstance(feed_dict, dict) else ())
+            identity = tuple(map(id, parts))
+            if identity not in self._routine or self._prepared or (self.vigil and self.vigil.alarm):
+                with self._lock, self.facts.job.shield("a run of the session", self.policy):
+                    fed = named(feed_dict)
+                    effects = self._before_run(fetches, fed)
+                    if effects.is_step and not effects.handles:
+                        self._routine = {identity: parts}
         clock = self.vigil.clock if self.vigil and is_owner else None
         if clock:
             clock.running = object()
