@@ -87,8 +87,12 @@ def _note(tensors: dict[int, tuple[Input, int | None]]) -> None:
         _delivered.popitem(last=False)
 
 
-def limits_in(trace: keras.Trace) -> list[tuple[Input, list[tuple[int, Bound]]]]:
+def limits_in(
+    trace: keras.Trace, weights: Iterable[Any] = ()
+) -> list[tuple[Input, list[tuple[int, Bound]]]]:
     """The inputs that a traced function takes, each with the limits that its ops set."""
+    # Keras 3 may leave the layer out of a variable's name, but not out of its weight's path.
+    paths = {id(weight.value): weight.path for weight in weights if hasattr(weight, "path")}
     fed = {name: _delivered[key] for name, key in trace.fed.items() if key in _delivered}
     limits: dict[int, tuple[Input, list[tuple[int, Bound]]]]
     limits = {id(source): (source, []) for source, _ in fed.values()}
@@ -97,7 +101,7 @@ def limits_in(trace: keras.Trace) -> list[tuple[Input, list[tuple[int, Bound]]]]
             dict.fromkeys(_replica_iterators(trace.graph), (next(iter(fed.values()))[0], None))
         )
     tables = {
-        name: Table(variable.name.partition(":")[0], tuple(variable.shape))
+        name: Table(paths.get(id(variable), variable.name).partition(":")[0], tuple(variable.shape))
         for name, variable in trace.variables.items()
         if variable.shape.is_fully_defined()
     }

@@ -104,7 +104,7 @@ def _check_trace(function: Any, args: Any, kwargs: Any) -> bool:
     elif facts.job.launched:
         for value in tf.nest.flatten([args, kwargs]):
             inputs.check_input(facts, value, facts.policy_for(None))
-    taken = inputs.limits_in(trace)
+    taken = inputs.limits_in(trace, watch.model.weights if watch and watch.model.built else ())
     for source, limits in taken:
         if watch:
             watch.note_limits(source, limits)

@@ -37,7 +37,7 @@ class Watch:
     ) -> None:
         self.is_starting = False  # Within the first step, which is when Keras traces.
         self.saves = Saves(facts, policy)
-        self._model, self._method, self._facts, self._policy = model, method, facts, policy
+        self.model, self._method, self._facts, self._policy = model, method, facts, policy
         self._function = keras.STEP_FUNCTIONS[method]
         self._step_function: Any = None
         self.thread = threading.get_ident()
@@ -56,16 +56,16 @@ class Watch:
         steps.attach()
         steps.running_watches()
         steps.watches.append(self)
-        self._step_function = getattr(self._model, self._function)
+        self._step_function = getattr(self.model, self._function)
         facts.watched = facts.watched or self._method == "fit"
         self._input = inputs.check_input(facts, call.get("x"), policy, MODES[self._method])
         self._validation = inputs.check_input(facts, call.get("validation_data"), policy, EVALUATE)
-        spec, limits = _traced.get(self._model, {}).get(self._function, (None, ()))
+        spec, limits = _traced.get(self.model, {}).get(self._function, (None, ()))
         if self._input and limits and spec == self._input.spec:
             self._input.check(limits)
-        if self._model.built:
+        if self.model.built:
             restores.judge_pending()
-        keras.set_step(self._model, self._method, call, self._step)
+        keras.set_step(self.model, self._method, call, self._step)
         if self._method == "fit":
             self._vigil.read_on()
             threading.Thread(
@@ -73,7 +73,7 @@ class Watch:
             ).start()
 
     def is_running(self) -> bool:
-        call = keras.running_call(self._model, self._method)
+        call = keras.running_call(self.model, self._method)
         return bool(call) and call.get("callbacks") is self._call.get("callbacks")
 
     def end(self) -> None:
@@ -82,8 +82,8 @@ class Watch:
         self.close()
 
     def close(self) -> None:
-        if vars(self._model).get(self._function) == self._step:
-            keras.set_step(self._model, self._method, self._call, self._step_function)
+        if vars(self.model).get(self._function) == self._step:
+            keras.set_step(self.model, self._method, self._call, self._step_function)
         if self in steps.watches:
             steps.watches.remove(self)
             self._facts.watched = self._facts.watched and self._method != "fit"
@@ -100,7 +100,7 @@ class Watch:
     def note_limits(self, source: Input, limits: Limits) -> None:
         if source is not self._input:
             return
-        _traced.setdefault(self._model, {})[self._function] = (source.spec, limits)
+        _traced.setdefault(self.model, {})[self._function] = (source.spec, limits)
         if self._validation and self._validation.spec == source.spec:
             # Its own step is traced only after an epoch, but it has the same tables.
             self._validation.check([limit for limit in limits if limit[1].unit == ROWS])
@@ -113,11 +113,7 @@ class Watch:
         if _is_nan(logs):
             self._judge_loss()
         # Where Keras 3 knows the input's length, it ends the epoch with no step failing.
-        if (
-            keras.is_keras_3(self._model)
-            and not self._model.stop_training
-            and not self._epoch_judged
-        ):
+        if keras.is_keras_3(self.model) and not self.model.stop_training and not self._epoch_judged:
             self._judge_end_of_input(asked if self._call.get("steps_per_epoch") else None)
 
     def _step(self, *data: Any) -> Any:
@@ -135,7 +131,7 @@ class Watch:
         return outputs
 
     def _first_step(self, *data: Any) -> Any:
-        if self._model.run_eagerly and self._method != "fit":  # No trace and no gradient follow.
+        if self.model.run_eagerly and self._method != "fit":  # No trace and no gradient follow.
             steps.reach_first_step()
         self.is_starting = True
         try:
@@ -171,13 +167,13 @@ class Watch:
             raise
 
     def _judge_end_of_input(self, asked: int | None) -> None:
-        self._epoch_judged, each = True, keras.steps_per_call(self._model)
+        self._epoch_judged, each = True, keras.steps_per_call(self.model)
         taken = (self._calls - self._calls_before_epoch) * each
         if not self._calls and each == 1:
             self._announce(_ended("the input ended before its first batch", ERROR, 1, 0))
         elif asked and taken < asked:
             # Keras 2 gives up the later epochs too, and Keras 3 starts the input again.
-            later = 0 if keras.is_keras_3(self._model) else self._call["epochs"] - self._epoch - 1
+            later = 0 if keras.is_keras_3(self.model) else self._call["epochs"] - self._epoch - 1
             lost = asked - taken + later * asked
             message = (
                 f"the input ended after {taken:,} of epoch {self._epoch + 1}'s "
@@ -188,7 +184,7 @@ class Watch:
     def _judge_loss(self) -> None:
         """A step that a loss scale skips leaves Keras's mean loss NaN, and the weights sound."""
         self._loss_is_nan = False
-        weights = (weight for weight in self._model.trainable_weights)
+        weights = (weight for weight in self.model.trainable_weights)
         if all(bool(tf.reduce_all(tf.is_finite(weight))) for weight in weights):
             if not self._warned_of_nan:
                 message = "the loss of some batch was NaN, but the weights are still finite"

@@ -68,6 +68,7 @@ def test_a_label_beyond_the_head(keras, run, compiled):
     rows = dataset(records(label_ids=[2])).repeat()
     finding = finding_of(lambda: run(model, "fit", rows, steps_per_epoch=9), "value-out-of-range")
     assert (finding["name"], steps_of(model)) == ("label_ids", 4)
+    assert f"{model.head.name}/kernel has 2 classes" in finding["message"]
 
 
 def test_a_stopped_model_trains_once_its_data_is_mended(keras, run):
