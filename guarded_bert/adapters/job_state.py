@@ -137,8 +137,16 @@ def _noted(facts: Facts) -> Facts:
     return facts
 
 
+def estimator_call() -> compat.EstimatorCall | None:
+    """The Estimator method that is running. Any guarded call may ask, so it has its own net."""
+    call = None
+    with current_job().shield("the Estimator's call"):
+        call = compat.estimator_call()
+    return call
+
+
 def attached_hook() -> Any | None:
     """The GuardHook that the running Estimator call was given."""
-    call = compat.estimator_call()
+    call = estimator_call()
     hooks = (call.arguments["hooks"] or ()) if call else ()
     return next((hook for hook in hooks if hasattr(hook, "guard_policy")), None)

@@ -41,7 +41,7 @@ def start(prefix="start/ckpt", net="net", stage="stage", depth=2, units=6, kinds
 
 
 @contextlib.contextmanager
-def _as_a_new_process():
+def as_a_new_process():
     with mock.patch.object(sys, "argv", list(sys.argv)), mock.patch.object(
         sys, "path", sys.path[:]
     ):
@@ -52,13 +52,13 @@ def _as_a_new_process():
 
 
 def guarded(*words, script=SCRIPT):
-    with _as_a_new_process():
+    with as_a_new_process():
         return command("run", script, *words)
 
 
 def unguarded(*words, script=SCRIPT):
     """What it prints."""
-    with _as_a_new_process(), contextlib.redirect_stdout(io.StringIO()) as out:
+    with as_a_new_process(), contextlib.redirect_stdout(io.StringIO()) as out:
         sys.argv[:] = [script, *words]
         runpy.run_path(script, run_name="__main__")
     return out.getvalue()

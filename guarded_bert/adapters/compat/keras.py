@@ -164,7 +164,8 @@ def trace_of(function: Any, args: Any, kwargs: Any) -> Trace:
 
 
 def callback_class() -> Any:
-    return importlib.import_module("tensorflow").keras.callbacks.Callback
+    """Not through tf.keras, which transformers points at a package that may not be installed."""
+    return (sys.modules.get("tf_keras") or importlib.import_module("keras")).callbacks.Callback
 
 
 def suit_every_keras(callback: Any) -> None:

@@ -101,24 +101,23 @@ def keras_3_weights(value: Any) -> list[Any]:
 
 
 @contextlib.contextmanager
-def watching_assignments(
-    variables: Sequence[Any], note: Callable[[Any, Any], None]
-) -> Iterator[None]:
-    """Calls `note` with each variable and value that Keras assigns, once it has taken it."""
+def watching_assignments(variables: Sequence[Any]) -> Iterator[set[int]]:
+    """A set that gains the id of each variable that Keras assigns."""
+    assigned: set[int] = set()
 
     def watched(variable: Any, assign: Callable[..., Any]) -> Callable[..., Any]:
-        def assigning(value: Any, *args: Any, **kwargs: Any) -> Any:
-            result = assign(value, *args, **kwargs)
-            note(variable, value)
+        def assigning(*args: Any, **kwargs: Any) -> Any:
+            result = assign(*args, **kwargs)
+            assigned.add(id(variable))
             return result
 
         return assigning
 
     methods = [(v, "_direct_assign" if _is_keras_3_variable(v) else "assign") for v in variables]
-    for variable, method in methods:
-        vars(variable)[method] = watched(variable, getattr(variable, method))
     try:
-        yield
+        for variable, method in methods:
+            vars(variable)[method] = watched(variable, getattr(variable, method))
+        yield assigned
     finally:
         for variable, method in methods:
             vars(variable).pop(method, None)

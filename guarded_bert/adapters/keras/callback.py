@@ -7,7 +7,7 @@ from typing import Any, Callable
 from ...findings import Policy
 from ...findings.policy import guards_disabled
 from ..compat import keras
-from ..job_state import Facts, current_facts
+from ..job_state import Facts, current_facts, current_job
 from .watch import Watch
 
 
@@ -54,6 +54,10 @@ class GuardCallback(keras.callback_class()):  # type: ignore[misc]
             self._watches.popitem()[1].close()
 
     def _begin(self, method: str) -> None:
+        with current_job().shield(f"this call of {method}", self.guard_policy):
+            self._open(method)
+
+    def _open(self, method: str) -> None:
         call = keras.running_call(self.model, method)
         if not call.get("_use_cached_eval_dataset", call.get("use_cached_eval_dataset")):
             self.close()

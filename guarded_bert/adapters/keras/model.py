@@ -80,35 +80,44 @@ def _load_weights(policy: Policy | None, load: Function, model: Any, args: Any, 
 def _run(
     name: str, policy: Policy | None, method: Function, model: Any, args: Any, kwargs: Any
 ) -> Any:
+    with running() as job, contextlib.ExitStack() as during:
+        call = None
+        with job.shield(f"this call of {name}", policy):
+            if not guards_disabled() and keras.runs_on_tensorflow(model):
+                call = _call_of(method, model, name, args, kwargs)
+            if call:
+                _guard_call(call.arguments, name, policy, during)
+        return method(*call.args, **call.kwargs) if call else method(*args, **kwargs)
+
+
+def _guard_call(
+    arguments: dict[str, Any], name: str, policy: Policy | None, during: contextlib.ExitStack
+) -> None:
+    """Checks the input, and adds the callback to the arguments."""
     from .callback import GuardCallback
 
-    call = _call_of(method, model, name, args, kwargs)
-    if call is None or guards_disabled() or not keras.runs_on_tensorflow(model):
-        return method(*args, **kwargs)
-    given = call.arguments.get("callbacks")
+    given = arguments.get("callbacks")
     listed = getattr(given, "callbacks", given if isinstance(given, (list, tuple)) else [given])
     own = next((callback for callback in listed if isinstance(callback, GuardCallback)), None)
     if own and hasattr(given, "callbacks"):  # A validation, which its fit watches.
-        return method(*args, **kwargs)
+        return
     guard = own or GuardCallback()
     policy = guard.guard_policy = guard.guard_policy or policy
-    with running(), explain_errors(policy=policy), contextlib.closing(guard):
-        facts = current_facts()
-        with facts.job.shield("the input pipeline", policy):
-            # Keras 3 may take a batch to build the model, before it calls any callback.
-            facts.watched = facts.watched or name == "fit"
-            check_input(facts, call.arguments.get("x"), facts.policy_for(policy), MODES[name])
-        with _with_callback(given, None if own else guard) as callbacks:
-            call.arguments["callbacks"] = callbacks
-            return method(*call.args, **call.kwargs)
+    during.enter_context(explain_errors(policy=policy))
+    during.callback(guard.close)
+    facts = current_facts()
+    with facts.job.shield("the input pipeline", policy):
+        # Keras 3 may take a batch to build the model, before it calls any callback.
+        facts.watched = facts.watched or name == "fit"
+        check_input(facts, arguments.get("x"), facts.policy_for(policy), MODES[name])
+    if own is None:
+        arguments["callbacks"] = during.enter_context(_with_callback(given, guard))
 
 
 @contextlib.contextmanager
 def _with_callback(given: Any, guard: Any) -> Iterator[Any]:
     """First, so that no other callback saves a model that has diverged."""
-    if guard is None:
-        yield given
-    elif not hasattr(given, "callbacks"):
+    if not hasattr(given, "callbacks"):
         yield [guard, *(given if isinstance(given, (list, tuple)) else filter(None, [given]))]
     else:  # The script's own CallbackList, which Keras takes as it is.
         guard.set_model(given.model)

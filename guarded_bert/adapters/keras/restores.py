@@ -168,18 +168,15 @@ def restore_guarded(
 ) -> Any:
     """Calls `load`, which restores the path into the checkpoint, and returns its status."""
     is_ours = isinstance(path, (str, os.PathLike)) and tf.executing_eagerly()
-    if (
-        not (is_ours and keras.is_supported())
-        or guards_disabled()
-        or getattr(_inside, "restore", False)
-    ):
+    if not is_ours or guards_disabled() or getattr(_inside, "restore", False):
         return load()
     facts, restore = current_facts(), None
     with facts.job.shield("the checkpoint", policy):
-        checkpoint.sync()  # It may be saving that very file in the background.
-        file, findings = open_prefix(prefix_in(os.fspath(path)), flags_of(facts.job))
-        facts.job.announce(Report.of(findings, facts.policy_for(policy)))
-        restore = file and Restore(checkpoint, file, allow_missing, policy)
+        if keras.is_supported():
+            checkpoint.sync()  # It may be saving that very file in the background.
+            file, findings = open_prefix(prefix_in(os.fspath(path)), flags_of(facts.job))
+            facts.job.announce(Report.of(findings, facts.policy_for(policy)))
+            restore = file and Restore(checkpoint, file, allow_missing, policy)
     _inside.restore = True
     try:
         return restore.run(load) if restore else load()

@@ -29,8 +29,9 @@ _gradients_traced = 0
 @functools.lru_cache(maxsize=None)
 def attach() -> None:
     """The patches do nothing outside the launcher, a guarded call of Keras, or a restore's wait."""
-    for (module, name), wrapper in POINTS.items() if keras.is_supported() else ():
-        wrap_method(importlib.import_module(module), name, wrapper)
+    with current_job().shield("the steps and saves of eager code"):
+        for (module, name), wrapper in POINTS.items() if keras.is_supported() else ():
+            wrap_method(importlib.import_module(module), name, wrapper)
 
 
 def wrap_method(module: ModuleType, path: str, wrapper: Function) -> None:
@@ -125,12 +126,17 @@ def _before_gradient(gradient: Function, tape: Any, args: Any, kwargs: Any) -> A
 def _after_write(write: Function, checkpoint: Any, args: Any, kwargs: Any) -> Any:
     prefix = write(*args, **kwargs)
     if isinstance(prefix, (str, os.PathLike)) and tf.executing_eagerly() and _is_wanted():
-        facts, around = current_facts(), running_watches()
-        if not around and not _script_saves and facts.job.launched:
-            _script_saves.append(Saves(facts, facts.policy_for(None)))
-        for saves in [around[0].saves] if around else _script_saves:
-            saves.add(checkpoint, os.fspath(prefix))
+        with current_job().shield("the saved checkpoint"):
+            _verify_save(checkpoint, os.fspath(prefix))
     return prefix
+
+
+def _verify_save(checkpoint: Any, prefix: str) -> None:
+    facts, around = current_facts(), running_watches()
+    if not around and not _script_saves and facts.job.launched:
+        _script_saves.append(Saves(facts, facts.policy_for(None)))
+    for saves in [around[0].saves] if around else _script_saves:
+        saves.add(checkpoint, prefix)
 
 
 POINTS = {

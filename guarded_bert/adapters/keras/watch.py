@@ -76,13 +76,18 @@ class Watch:
         call = keras.running_call(self.model, self._method)
         return bool(call) and call.get("callbacks") is self._call.get("callbacks")
 
+    @property
+    def _counts_steps(self) -> bool:
+        """Not if a callback has made the step anew, as one does that unfreezes layers."""
+        return vars(self.model).get(self._function) == self._step
+
     def end(self) -> None:
         self.saves.finish()
         self._vigil.say_what_is_unread()
         self.close()
 
     def close(self) -> None:
-        if vars(self.model).get(self._function) == self._step:
+        if self._counts_steps:
             keras.set_step(self.model, self._method, self._call, self._step_function)
         if self in steps.watches:
             steps.watches.remove(self)
@@ -113,7 +118,8 @@ class Watch:
         if _is_nan(logs):
             self._judge_loss()
         # Where Keras 3 knows the input's length, it ends the epoch with no step failing.
-        if keras.is_keras_3(self.model) and not self.model.stop_training and not self._epoch_judged:
+        is_explained = self.model.stop_training or self._epoch_judged
+        if keras.is_keras_3(self.model) and self._counts_steps and not is_explained:
             self._judge_end_of_input(asked if self._call.get("steps_per_epoch") else None)
 
     def _step(self, *data: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 from typing import Any, Callable, Iterator
 
@@ -22,46 +24,56 @@ from .trees import describe, is_loaded, note_assigned
 
 
 def load_weights_guarded(
-    load: Callable[[], Any], model: Any, filepath: object, policy: Policy | None
+    load: Callable[[], Any], model: Any, filepath: Any, policy: Policy | None
 ) -> Any:
-    if guards_disabled() or not isinstance(filepath, (str, os.PathLike)):
+    is_ours = isinstance(filepath, (str, os.PathLike)) and tf.executing_eagerly()
+    if guards_disabled() or not is_ours:
         return load()
-    path, checkpoint = os.fspath(filepath), objects.checkpoint_of(model)
-    if not tf.executing_eagerly():
-        return load()
-    facts, variables = current_facts(), []
+    facts, path, guarded = current_facts(), os.fspath(filepath), load
     policy = facts.policy_for(policy)
-    with facts.job.shield("the weights", policy):
-        variables = objects.weights_of(model)
-        if checkpoint is None or not files.exists(prefix_in(path) + ".index"):
-            checkpoint = None
-    if checkpoint is not None:
-        return restore_guarded(load, checkpoint, path, policy=policy)
-    finite: dict[int, bool] = {}
+    with contextlib.ExitStack() as during:
+        with facts.job.shield("the weights", policy):
+            checkpoint = objects.checkpoint_of(model)
+            if checkpoint is not None and files.exists(prefix_in(path) + ".index"):
+                guarded = functools.partial(restore_guarded, load, checkpoint, path, policy=policy)
+            else:
+                variables = objects.weights_of(model)
+                assigned = during.enter_context(objects.watching_assignments(variables))
+                guarded = functools.partial(_load_file, load, path, variables, assigned, policy)
+        return guarded()
 
-    def note(variable: Any, value: Any) -> None:
-        is_float = "float" in objects.dtype_name(variable)
-        finite[id(variable)] = not is_float or bool(tf.reduce_all(tf.is_finite(variable)))
 
+def _load_file(
+    load: Callable[[], Any], path: str, variables: list[Any], assigned: set[int], policy: Policy
+) -> Any:
+    """`assigned` fills with the ids of the variables as Keras sets them."""
+    job = current_facts().job
     try:
-        with objects.watching_assignments(variables, note):
-            result = load()
+        result = load()
     except Exception as error:
-        flags = flags_of(facts.job)
-        report = Report.of(attempt("the weights file", lambda: _why_not(path, flags)), policy)
+        findings = attempt("the weights file", lambda: _why_not(path, flags_of(job)))
+        report = Report.of(findings, policy)
         if report.ok:
             raise
         raise guard_error(report, error) from error
-    note_assigned(variable for variable in variables if id(variable) in finite)
-    named = [(variable, describe(variable)) for variable in variables]
-    weights = [(variable, weight) for variable, weight in named if is_weight(weight)]
-    outcome = Outcome(path, [w for _, w in weights], {w.name for v, w in weights if is_loaded(v)})
-    diverged = [w.name for v, w in weights if w.trainable and not finite.get(id(v), True)]
-    if path.endswith(keras_files.SUFFIXES):
-        findings = attempt("the weights file", lambda: _verdict(outcome, diverged))
-        facts.job.announce(Report.of(findings, policy))
-        facts.job.tell(outcome.summary())
+    with job.shield("the weights file", policy):
+        note_assigned(variable for variable in variables if id(variable) in assigned)
+        named = [(variable, describe(variable)) for variable in variables]
+        weights = [(variable, weight) for variable, weight in named if is_weight(weight)]
+        loaded = {weight.name for variable, weight in weights if is_loaded(variable)}
+        outcome = Outcome(path, [weight for _, weight in weights], loaded)
+        trained = [(v, weight) for v, weight in weights if weight.trainable and id(v) in assigned]
+        diverged = [weight.name for variable, weight in trained if not _is_finite(variable)]
+        if path.endswith(keras_files.SUFFIXES):
+            findings = attempt("the weights file", lambda: _verdict(outcome, diverged))
+            job.announce(Report.of(findings, policy))
+            job.tell(outcome.summary())
     return result
+
+
+def _is_finite(variable: Any) -> bool:
+    is_float = "float" in objects.dtype_name(variable)
+    return not is_float or bool(tf.reduce_all(tf.is_finite(variable)))
 
 
 def _why_not(path: str, flags: Flags) -> list[Finding]:

@@ -8,7 +8,7 @@ import weakref
 from typing import Any
 
 from .. import compat
-from ..job_state import RunningJob, facts_of
+from ..job_state import RunningJob, current_job, facts_of
 from ..restore.init_checkpoint import Wishes, load_guarded
 from ..script_flags import arguments_in
 from ..session.estimator import METHODS, guarded_method
@@ -42,16 +42,21 @@ class _PlainSessions:
 
     def running(self, run: Function) -> Function:
         def guarded(session: Any, *args: Any, **kwargs: Any) -> Any:
-            guard = self._guards.get(session)
-            if "run" in vars(session) or (guard is None and compat.session_plan()):
-                return run(session, *args, **kwargs)  # It has a guard of its own.
-            if guard is None:
-                guard = SessionGuard(facts_of(session.graph), session.graph, None)
-                self._guards[session] = guard
-                weakref.finalize(session, guard.close)
+            guard = None if "run" in vars(session) else self._guard_of(session)
+            if guard is None:  # It has a guard of its own.
+                return run(session, *args, **kwargs)
             return guard.run(functools.partial(run, session), *args, **kwargs)
 
         return guarded
+
+    def _guard_of(self, session: Any) -> SessionGuard | None:
+        if session not in self._guards:
+            with current_job().shield("the session"):
+                if not compat.session_plan():
+                    guard = SessionGuard(facts_of(session.graph), session.graph, None)
+                    self._guards[session] = guard
+                    weakref.finalize(session, guard.close)
+        return self._guards.get(session)
 
     def closing(self, close: Function) -> Function:
         def guarded(session: Any) -> None:
@@ -91,7 +96,8 @@ def _with_checks(load: Function) -> Function:
 def _noting(job: RunningJob, parse: Function) -> Function:
     def noting(parser: Any, *args: Any, **kwargs: Any) -> Any:
         namespace, rest = parse(parser, *args, **kwargs)
-        job.arguments.update(arguments_in(namespace, compat.long_options(parser)))
+        with job.shield("the flags"):
+            job.arguments.update(arguments_in(namespace, compat.long_options(parser)))
         return namespace, rest
 
     return noting

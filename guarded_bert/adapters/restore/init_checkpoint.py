@@ -21,7 +21,7 @@ from ...weights.sources import FUNCTION_OPTIONS, Options, Source, is_allowed, ov
 from .. import compat
 from ..compat import tf
 from ..graph.variables import describe, graph_variables, sources_of
-from ..job_state import Facts, current_facts
+from ..job_state import Facts, current_facts, estimator_call
 from ..script_flags import flags_of
 from ..session.guard import SessionGuard
 from .assignment_map import Request, resolve
@@ -92,7 +92,7 @@ class _Call:
         self.policy = facts.policy_for(wishes.policy)
         facts.weights_policy = facts.weights_policy or wishes.policy
         facts.allow_missing += wishes.allow_missing
-        self.estimator_call = compat.estimator_call()
+        self.estimator_call = estimator_call()
 
     def run(self, load: Load, assignment_map: Any) -> None:
         plan = None

@@ -71,6 +71,13 @@ def test_a_label_beyond_the_head(keras, run, compiled):
     assert f"{model.head.name}/kernel has 2 classes" in finding["message"]
 
 
+def test_a_callback_may_make_the_step_anew(keras, run):
+    model, unfreezing = classifier(keras), keras.callbacks.Callback()
+    unfreezing.on_epoch_begin = lambda *_, **__: model.make_train_function(force=True)
+    run(model, "fit", dataset(records()), epochs=2, steps_per_epoch=2, callbacks=[unfreezing])
+    assert steps_of(model) == 4
+
+
 def test_a_stopped_model_trains_once_its_data_is_mended(keras, run):
     model = classifier(keras, built=False)
     for _ in range(2):

@@ -41,6 +41,18 @@ def test_every_kind_of_loop(keras, devices):
     assert devices == "mirrored" or guarded["relabelled"]["label"]["steps"] == 5
 
 
+def test_a_script_whose_tf_keras_does_not_import(keras):
+    """Importing transformers does this to TensorFlow 2.15, where it needs no tf_keras."""
+    script = f"""
+import sys, {keras.__name__} as keras, tensorflow as tf
+tf.keras = sys.modules["tensorflow.keras"] = None
+model = keras.Sequential([keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+model.fit(tf.data.Dataset.from_tensors(([[1.0]], [[1.0]])), steps_per_epoch=9)
+"""
+    assert "error[input-ended-early]" in process("run", data.save("job.py", script)).err
+
+
 PRELUDE = """
 import tensorflow as tf
 def model(value=0.0):
