@@ -82,6 +82,7 @@ class Expectation:
     wanted: tuple[Wanted, ...] | None = None  # None: what the layout has.
     mode: str | None = None  # TRAIN, EVALUATE or PREDICT, if that is known.
     shuffle_buffer: int | None = None  # How many records the reader mixes; 1 if it mixes none.
+    blended: bool = False  # Whether the batches also hold records from elsewhere.
     inferred: tuple[str, ...] = ()  # The sizes that came from the records.
     compression: str | None = None  # None: it goes by content.
     least_records: int = 1  # With fewer, no batch comes out.

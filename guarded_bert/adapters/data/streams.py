@@ -87,13 +87,14 @@ def _check_stream(
     findings = check_patterns(facts.job, stream.files)
     if findings and not stream.files:
         return Report.of(findings, policy)
-    if stream.spec is None and stream.files:
+    if stream.spec is None and stream.files and stream.feeds_steps:
         why = "the pipeline does not show how it parses the records"
         findings.append(unchecked("the features", why, stream.files[0]))
     call = compat.estimator_call()
     reader = Expectation(
         mode=mode or (call.mode if call else None),
         shuffle_buffer=stream.shuffle_buffer,
+        blended=stream.blended,
         compression=stream.compression,
         least_records=least_records(stream.least_records)
         if stream.one_pass

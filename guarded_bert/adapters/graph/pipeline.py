@@ -44,6 +44,8 @@ class Stream:
     shuffle_buffer: int | None = 1
     counted: bool = True  # Whether an element is still one record, seen once.
     one_pass: bool = True  # Whether all its batches together hold each record once at most.
+    blended: bool = False  # Whether other sources add to its elements.
+    feeds_steps: bool = True
 
 
 class Pipeline(NamedTuple):
@@ -72,6 +74,14 @@ def pipelines_in(
             dataset = graph.callee(node, "dataset_factory").results[0]
             pipelines.append(_pipeline(dataset)._replace(iterator=node.name))
     return pipelines
+
+
+def only_looked_at(flow: Pipeline) -> Pipeline:
+    """For raw records that go to Python one by one: a script counts them so, or prints a few."""
+    if any(stream.component is None for stream in flow.streams):
+        return flow
+    gap = Gap(UNREAD, "only a Python loop after its reader")
+    return _changed(flow, feeds_steps=False, least_records=0, gap=gap)
 
 
 def _pipeline(edge: Edge) -> Pipeline:
@@ -167,6 +177,8 @@ def _padded(components: Sequence[Any], edge: Edge, filler: Any) -> list[Any]:
 
 def _merged(step: str, inputs: Sequence[Edge]) -> Pipeline:
     flows = [_pipeline(edge) for edge in inputs]
+    if step != "Zip" or sum(bool(flow.streams) for flow in flows) > 1:
+        flows = [_changed(flow, blended=True) for flow in flows]
     if step != "Zip":  # One of several sources may well be short or empty.
         streams = [stream for flow in flows for stream in flow.streams]
         alike = itertools.zip_longest(*(f.columns for f in flows if f.streams), fillvalue=())

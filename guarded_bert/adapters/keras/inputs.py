@@ -12,7 +12,7 @@ from ..compat import keras, tf
 from ..data.inputs import pipelines_of
 from ..data.streams import check_pipelines
 from ..graph.bounds import Table, Use, bounds_by_column, uses_in
-from ..graph.pipeline import Pipeline
+from ..graph.pipeline import Pipeline, only_looked_at
 from ..job_state import Facts
 
 _MOST_TENSORS = 4096
@@ -65,6 +65,18 @@ def check_input(
     _checked[datasets[0]] = made
     note_source(data, made)
     return made
+
+
+def check_iterated(facts: Facts, dataset: Any, *, by_python: bool) -> Input | None:
+    """For a dataset that the script itself iterates over."""
+    policy = facts.policy_for(None)
+    is_plain = by_python and keras.datasets_behind(dataset) == [dataset]
+    if not (is_plain and dataset.element_spec == tf.TensorSpec((), tf.string)):
+        return check_input(facts, dataset, policy)
+    if keras.reads_records(dataset):
+        pipelines = map(only_looked_at, pipelines_of(dataset))
+        facts.job.announce(check_pipelines(facts, pipelines, policy))
+    return None
 
 
 def note_source(value: Any, source: Input) -> None:

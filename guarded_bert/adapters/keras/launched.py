@@ -49,12 +49,12 @@ def _checking_restore(read: Function) -> Function:
 
 def _checking_input(iterate: Function) -> Function:
     def checked(dataset: Any, *args: Any, **kwargs: Any) -> Any:
-        facts, source = current_facts(), None
+        facts, source, by_python = current_facts(), None, tf.executing_eagerly()
         if facts is facts.job.eager:
             with tf.init_scope(), facts.job.shield("the input pipeline"):
-                source = inputs.check_input(facts, dataset, facts.policy_for(None))
+                source = inputs.check_iterated(facts, dataset, by_python=by_python)
         result = iterate(dataset, *args, **kwargs)
-        if source and tf.executing_eagerly() and hasattr(result, "get_next"):
+        if source and by_python and hasattr(result, "get_next"):
             with facts.job.shield("the ids' limits"):
                 inputs.note_source(result, source)
                 keras.on_first_batch(result, functools.partial(inputs.note_batch, source=source))

@@ -33,6 +33,8 @@ def check_labels(
         yield from _constant_next_sentence(sample)
     if not label or reader.mode != TRAIN:  # Data to predict on has a made-up label.
         return
+    if reader.blended:  # Each class may have files of its own.
+        return
     summaries = [file.known.features.get(label) for file in files]
     ends = {end.value for each in summaries if each for r in each.ranges.values() for end in r}
     count = sum(file.known.examples for file in files)

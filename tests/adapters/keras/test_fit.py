@@ -46,6 +46,26 @@ def test_a_healthy_fit_is_the_same_fit(keras, run, log):
     assert model.train_function.__class__ is plain.train_function.__class__
 
 
+@pytest.mark.parametrize(
+    ("blend", "warnings"),
+    [
+        (lambda first, second: first, 1),
+        (lambda first, second: first.concatenate(second).shuffle(99), 0),
+        (lambda *both: tf.data.Dataset.sample_from_datasets(both), 0),
+        (lambda *both: tf.data.Dataset.zip(both).map(joined), 0),
+    ],
+)
+def test_each_class_in_a_file_of_its_own(keras, log, blend, warnings):
+    rows = data.records(24, "classifier")
+    paths = [data.write(f"class-{n}", [{**r, "label_ids": [n]} for r in rows]) for n in (0, 1)]
+    guard(classifier(keras)).fit(blend(*map(dataset, paths)), verbose=0)
+    assert sum("degenerate-labels" in line for line in log) == warnings
+
+
+def joined(*batches):
+    return tf.nest.map_structure(lambda *parts: tf.concat(parts, 0), *batches)
+
+
 @pytest.mark.parametrize("method", ["fit", "evaluate", "predict"])
 @pytest.mark.parametrize(
     ("changes", "rule"), [({"input_ids": [1, 2]}, "feature-length"), (BAD_ID, "value-out-of-range")]

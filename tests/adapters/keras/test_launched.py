@@ -53,6 +53,42 @@ model.fit(tf.data.Dataset.from_tensors(([[1.0]], [[1.0]])), steps_per_epoch=9)
     assert "error[input-ended-early]" in process("run", data.save("job.py", script)).err
 
 
+LOOKS = {
+    "count": "print(sum(1 for _ in rows))",
+    "reduce": "print(int(rows.reduce(0, lambda count, _: count + 1)))",
+    "take": "print([len(row) for row in rows.take(2).as_numpy_iterator()])",
+    "next": "print(len(next(iter(rows)).numpy()))",
+}
+
+
+def looking(paths, looks):
+    lines = (
+        f"rows = tf.data.TFRecordDataset({path!r}); {LOOKS[look]}"
+        for path in paths
+        for look in looks
+    )
+    return data.save("job.py", "\n".join(["import tensorflow as tf", *lines]))
+
+
+def test_counting_raw_records_is_no_input_of_a_step():
+    script = looking([records("full"), data.write("empty", [])], ["count", "reduce", "take"])
+    result = process("run", script)
+    assert (result.code, result.out) == (0, python(script).out)
+    assert "warning[" not in result.err
+
+
+@pytest.mark.parametrize(
+    ("look", "code", "severity"), [("next", 0, "warning"), ("count", 1, "error")]
+)
+def test_a_look_at_a_cut_file_ends_as_it_does_unguarded(look, code, severity):
+    path = Path(records("cut"))
+    path.write_bytes(path.read_bytes()[:-5])
+    script = looking([str(path)], [look])
+    result = process("run", script)
+    assert result.code == python(script).code == code
+    assert f"{severity}[truncated-record]" in result.err
+
+
 PRELUDE = """
 import tensorflow as tf
 def model(value=0.0):
