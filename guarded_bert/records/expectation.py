@@ -82,7 +82,7 @@ class Expectation:
     wanted: tuple[Wanted, ...] | None = None  # None: what the layout has.
     mode: str | None = None  # TRAIN, EVALUATE or PREDICT, if that is known.
     shuffle_buffer: int | None = None  # How many records the reader mixes; 1 if it mixes none.
-    blended: bool = False  # Whether the batches also hold records from elsewhere.
+    blended: bool = False  # Whether the job also takes such records from other files.
     inferred: tuple[str, ...] = ()  # The sizes that came from the records.
     compression: str | None = None  # None: it goes by content.
     least_records: int = 1  # With fewer, no batch comes out.
@@ -135,6 +135,8 @@ class Expectation:
 
     def weighed(self, finding: Finding) -> Finding:
         """The finding, as a warning if the pipeline may never come to the records that it names."""
+        if finding.rule == "no-records" and self.blended:
+            return finding.softened("the job has read records from other shards")
         certain = finding.throughout or finding.rule in ("no-input-files", "no-records")
         if certain or not self.gap or self.gap.kind < _SPARED_BY.get(finding.rule, UNPARSED):
             return finding

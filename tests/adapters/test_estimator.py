@@ -347,6 +347,19 @@ def test_input_ended_early(files, log):
     assert saved_step() == 60 and flow.complaints(log) == []
 
 
+def test_a_loop_of_epochs_below_one_max_steps(files, log):
+    once = plain_input(files, repeat=False)
+
+    def epoch(model):
+        model.train(once, max_steps=50)
+
+    for _ in range(3):
+        epoch(guard(estimator()))
+    assert saved_step() == 50 and set(flow.complaints(log)) == {"warning[input-ended-early]"}
+    with stops_with("input-ended-early"):
+        guard(estimator()).train(once, max_steps=99)
+
+
 def test_an_evaluation_without_a_batch(files, init):
     def nothing(params):
         return plain_input(files, repeat=False)(params).filter(lambda batch: False)

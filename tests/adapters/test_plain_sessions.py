@@ -43,6 +43,24 @@ def test_names_that_are_fed_to_the_iterator(log):
             session.run(batch)
 
 
+def test_shards_that_are_fed_one_at_a_time(log):
+    full, names = lab.rows()[0], tf.placeholder(tf.string, [None])
+    iterator = tf.data.make_initializable_iterator(batches(names))
+    batch = iterator.get_next()
+
+    def first_batch(path):
+        session.run(iterator.initializer, {names: [path]})
+        return session.run(batch)
+
+    with started() as session:
+        first_batch(full)
+        with pytest.raises(tf.errors.OutOfRangeError):
+            first_batch(data.write(full.replace("0", "9"), []))
+        assert flow.complaints(log) == ["warning[no-records]"]
+        with stops_with("no-records"):
+            first_batch(data.write("dev", []))
+
+
 def test_an_input_that_comes_later_is_a_warning_until_it_is_asked_for(log):
     train, test = batches(lab.rows()), batches(lab.rows("test", width=9))
     iterator = tf.data.Iterator.from_structure(tf.data.get_output_types(train))

@@ -6,6 +6,8 @@ it will run, and that decides whether a fault matters.
 
 from __future__ import annotations
 
+import dis
+import itertools
 import sys
 from types import FrameType
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
@@ -26,6 +28,7 @@ _FETCHES: dict[str, Callable[[dict[str, Any]], Any]] = {
     "_evaluate_run": lambda names: names["update_op"],
     "predict": lambda names: names.get("predictions"),
 }
+_JUMPS = (*dis.hasjabs, *dis.hasjrel)
 
 
 def frames(module_ending: str = "") -> Iterator[FrameType]:
@@ -66,6 +69,23 @@ def estimator_call() -> EstimatorCall | None:
                 any(outer.f_code.co_name == "train" for outer in stack),
             )
     return None
+
+
+def script_trains_in_a_loop() -> bool:
+    """Whether the file that called the running `train` did so from within a `for` or a `while`."""
+    stack = frames()
+    next((f for f in stack if f.f_code.co_name == "train" and _is_plumbing(f)), None)
+    callers = list(itertools.filterfalse(_is_plumbing, stack))
+    return any(
+        step.opcode in _JUMPS and step.argval <= frame.f_lasti < step.offset
+        for frame in callers
+        if frame.f_globals is callers[0].f_globals
+        for step in dis.get_instructions(frame.f_code)
+    )
+
+
+def _is_plumbing(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(("tensorflow", "guarded_bert"))
 
 
 def is_warm_starting() -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from typing import Iterable, Mapping, Sequence
 
 from ...findings import ERROR, Coverage, Finding, Policy, Report, unchecked
@@ -94,7 +95,7 @@ def _check_stream(
     reader = Expectation(
         mode=mode or (call.mode if call else None),
         shuffle_buffer=stream.shuffle_buffer,
-        blended=stream.blended,
+        blended=stream.blended or (stream.one_pass and _follows_a_sibling(facts, stream.files)),
         compression=stream.compression,
         least_records=least_records(stream.least_records)
         if stream.one_pass
@@ -107,6 +108,21 @@ def _check_stream(
     ).with_spec(stream.spec or ())
     check = InputCheck(stream.files, reader, policy, bounds=bounds, reuse=True)
     return read_input(facts, stream, check) + Report.of(findings, policy)
+
+
+def _follows_a_sibling(facts: Facts, paths: Sequence[str]) -> bool:
+    """Whether a loop is going through numbered shards, and an earlier one had records."""
+    earlier = {
+        path
+        for check in facts.inputs.values()
+        for path, file in check.file_set.files.items()
+        if file.known.records
+    }
+    return _unnumbered(paths) <= _unnumbered(earlier.difference(paths))
+
+
+def _unnumbered(paths: Iterable[str]) -> set[str]:
+    return {re.sub(r"\d+", "0", path) for path in paths}
 
 
 def _built(facts: Facts, stream: Stream) -> InputCheck | None:

@@ -120,9 +120,11 @@ class SessionWatch:
     def _judge_end_of_input(self, error: Exception, step: int) -> None:
         mode, call = self._around.mode, self._around.call
         last = compat.last_step(self._around.hooks)
+        may_go_on = False
         if call and mode == TRAIN:
             steps, last = call.arguments["steps"], call.arguments["max_steps"] or last
             last = self._first_step + steps if steps else last
+            may_go_on = not steps and compat.script_trains_in_a_loop()
         if self.steps == 0 and (mode is not None or self._facts.inputs):
             self._stop_early("the input ended before its first batch", error, 1, 0)
         elif mode == TRAIN and last is not None and step < last:
@@ -131,10 +133,17 @@ class SessionWatch:
                 error,
                 last,
                 step,
+                may_go_on=may_go_on,
             )
 
     def _stop_early(
-        self, message: str, error: Exception, expected: int | None = None, found: int | None = None
+        self,
+        message: str,
+        error: Exception,
+        expected: int | None = None,
+        found: int | None = None,
+        *,
+        may_go_on: bool = False,
     ) -> None:
         causes = [
             finding
@@ -162,6 +171,10 @@ class SessionWatch:
             if causes
             else "repeat the dataset, or ask for no more steps than it has batches",
         )
+        if may_go_on and not causes:
+            if any(told.rule == finding.rule for told in self._facts.job.findings):
+                return
+            finding = finding.softened("the script trains in a loop, so this may be one epoch")
         report = Report.of([finding], self._policy)
         if not report.ok:
             self._write_summary(report)

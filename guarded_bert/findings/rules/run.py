@@ -146,7 +146,8 @@ RULES = (
         "error",
         "The input ended before the job did",
         meaning="TensorFlow takes any OutOfRangeError for the end of the data, stops, and exits "
-        "0. A one-pass evaluation or prediction that reaches its end is fine.",
+        "0. A one-pass evaluation or prediction that reaches its end is fine. It is a warning "
+        "when the script calls `train` with max_steps in a loop, as for one epoch at a time.",
         fix="Repeat the training input, or ask for fewer steps.",
         switch_off="When max_steps is only a ceiling on a fixed number of epochs.",
         symptoms=(
