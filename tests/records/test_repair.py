@@ -278,6 +278,7 @@ def test_a_repair_into_the_inputs_own_folder_can_be_run_again():
 
 
 def test_copies_reach_remote_storage_through_gfile(monkeypatch):
+    pytest.importorskip("tensorflow")
     monkeypatch.setattr(files, "on_this_machine", lambda path: None if "://" in path else path)
     data.cut(data.shards()[0], -3)
     root = f"file://{os.getcwd()}"

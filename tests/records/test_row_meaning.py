@@ -129,7 +129,9 @@ def test_one_class_is_wrong_only_for_training():
 @pytest.mark.parametrize("form", ["plain", "gzip", "remote"])
 @pytest.mark.parametrize(("count", "classes"), [(400, 2), (15000, 20)])
 def test_ordered_by_label(count, classes, form):
-    classes = 2 if form == "remote" else classes  # Only its sample is read, which shows no more.
+    if form == "remote":
+        pytest.importorskip("tensorflow")
+        classes = 2  # Only its sample is read, which shows no more.
     by_class = [labelled(sentences(50, seed), [seed] * 50) for seed in range(classes)]
     frames = [f for own in by_class for f in list(map(data.frame, own)) * (count // classes // 50)]
     path = f"file://{os.getcwd()}/train" if form == "remote" else "train"
