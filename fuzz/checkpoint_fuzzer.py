@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 
 import guarded_bert
+from guarded_bert.checkpoints.format import sstable
 from guarded_bert.storage.crc import masked_crc
 from guarded_bert.storage.wire import delimited, varint
-from guarded_bert.weights.format import sstable
 
 DATA = struct.pack("<6f", *range(6))
 

@@ -8,7 +8,7 @@ import pytest
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 from guarded_bert.adapters import job_state
-from guarded_bert.findings import net
+from guarded_bert.findings import internal_errors
 from guarded_bert.findings.log import logger
 from guarded_bert.storage import accelerator
 
@@ -29,13 +29,13 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def guard_faults(monkeypatch):
     """Fails any test in which the guard caught an exception of its own. Clear it to expect one."""
-    caught, guard_fault = [], net.guard_fault
+    caught, guard_fault = [], internal_errors.guard_fault
 
     def recording(what, error):
         caught.append("".join(traceback.format_exception(type(error), error, error.__traceback__)))
         return guard_fault(what, error)
 
-    monkeypatch.setattr(net, "guard_fault", recording)
+    monkeypatch.setattr(internal_errors, "guard_fault", recording)
     yield caught
     assert not caught, caught[0]
 

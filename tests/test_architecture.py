@@ -11,7 +11,7 @@ import guarded_bert
 from guarded_bert.families import config, flags, layouts
 from guarded_bert.findings.advice import Setting
 
-LAYERS = "findings storage families records weights probes jobs logs adapters trainer cli".split()
+LAYERS = "findings storage families records checkpoints probes jobs diagnose adapters trainer cli".split()
 PACKAGE = Path(guarded_bert.__file__).parent
 MODULES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.glob("*/**/*.py"))
 

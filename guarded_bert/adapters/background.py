@@ -13,13 +13,13 @@ import threading
 import time
 from typing import Any, Callable, Collection, Sequence
 
+from ..checkpoints.damage import checkpoint_faults
 from ..findings import Finding, Policy, Report, attempt
+from ..findings.internal_errors import catch_internal_errors
 from ..findings.log import say
-from ..findings.net import net
 from ..findings.text import plural
 from ..records.input_check import InputCheck
 from ..storage import accelerator, files
-from ..weights.damage import checkpoint_faults
 
 Deliver = Callable[[Report], None]
 
@@ -55,7 +55,9 @@ def scan_the_rest(
 
     def scan() -> None:
         for check in inputs:
-            with net("the rest of the input", lambda fault: deliver(Report.of([fault], policy))):
+            with catch_internal_errors(
+                "the rest of the input", lambda fault: deliver(Report.of([fault], policy))
+            ):
                 for report in check.read_the_rest(halted) if check.unread() else ():
                     deliver(_without_read_errors(report))
         atexit.unregister(wind_up)

@@ -8,17 +8,17 @@ import sys
 import traceback
 from typing import Callable, Iterator, Sequence
 
+from ..checkpoints.damage import checkpoint_errors
+from ..diagnose.context import as_pattern
+from ..diagnose.diagnosis import diagnose_error
 from ..families.flags import INIT, INPUT
 from ..findings import ERROR, Finding, GuardError, Policy, Report
 from ..findings.policy import guards_disabled
 from ..findings.text import clip, listing, plural
-from ..jobs.object_restore import with_way_back
-from ..logs.context import as_pattern
-from ..logs.diagnosis import diagnose_error
+from ..jobs.object_restore import add_recovery_help
 from ..records.format.example import INT64
 from ..records.input_check import InputCheck
 from ..records.rules.input_paths import no_input_files
-from ..weights.damage import checkpoint_errors
 from . import job_state
 from .compat import tf
 from .errors import guard_error
@@ -194,7 +194,7 @@ def _known_files(inputs: Sequence[InputCheck], known: Sequence[Facts]) -> dict[s
 
 def _checkpoint_damage(known: Sequence[Facts], named: str | None) -> list[Finding]:
     prefixes = _started_from(known) or filter(None, [named])
-    return [with_way_back(finding, p) for p in prefixes for finding in checkpoint_errors(p)]
+    return [add_recovery_help(finding, p) for p in prefixes for finding in checkpoint_errors(p)]
 
 
 def diverged(symptom: Finding, known: Sequence[Facts]) -> list[Finding]:

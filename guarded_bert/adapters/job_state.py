@@ -8,13 +8,13 @@ import dataclasses
 import weakref
 from typing import Any, Callable, ContextManager, Iterator, Sequence
 
+from ..checkpoints.sources import Options, Source
 from ..families.config import BertConfig
 from ..findings import ERROR, NOTE, Coverage, Finding, Flags, Policy, Report
+from ..findings.internal_errors import catch_internal_errors
 from ..findings.log import logger, say
-from ..findings.net import net
 from ..findings.render import render
 from ..records.input_check import InputCheck
-from ..weights.sources import Options, Source
 from . import compat
 from .compat import tf
 from .errors import guard_error
@@ -59,7 +59,7 @@ class RunningJob:
 
     def shield(self, what: str, policy: Policy | None = None) -> ContextManager[None]:
         """The net, with what it catches announced at once."""
-        return net(what, lambda fault: self.announce(Report.of([fault], policy)))
+        return catch_internal_errors(what, lambda fault: self.announce(Report.of([fault], policy)))
 
     def report(self) -> Report:
         """All that was logged and covered so far."""

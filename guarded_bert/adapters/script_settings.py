@@ -11,6 +11,7 @@ import os
 import sys
 from typing import Iterator, Sequence
 
+from ..checkpoints.locate import open_checkpoint
 from ..families.flags import (
     CONFIG,
     DO_TRAIN,
@@ -24,12 +25,11 @@ from ..families.flags import (
 from ..families.layouts import LENGTH
 from ..findings import Finding
 from ..findings.advice import Flags, Setting
-from ..jobs.ignored_words import check_command_line
 from ..jobs.model_config import check_length, config_bounds, load_config, load_vocabulary
 from ..jobs.schedule import check_warmup
+from ..jobs.unknown_flags import check_command_line
 from ..records.rules import input_paths
 from ..storage import files
-from ..weights.locate import open_checkpoint
 from .job_state import RunningJob
 from .script_flags import flags_of
 

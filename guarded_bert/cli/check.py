@@ -21,7 +21,7 @@ from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
 from ..findings import ERROR, WARNING, Finding, Flags, Report, attempt, unchecked
 from ..findings.text import nearest, quote
 from ..jobs.description import Job
-from ..jobs.ignored_words import FALSE_WORDS, check_command_line, check_leftovers
+from ..jobs.unknown_flags import FALSE_WORDS, check_command_line, check_leftovers
 from ..jobs.whole_check import check_job
 from ..records.rules.input_paths import as_patterns
 from ..storage.compression import COMPRESSIONS

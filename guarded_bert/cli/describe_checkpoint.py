@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 from typing import Iterable, Iterator, Mapping, Sequence
 
+from ..checkpoints.format.checkpoint import Checkpoint, Tensor
+from ..checkpoints.format.object_graph import SavedObjects, read_objects
+from ..checkpoints.keras_files import read_keras_file
+from ..checkpoints.object_tree import ROOT
 from ..families.config import HEADS, LABELS, WIDTH
 from ..families.variables import Variable, implied_sizes, is_slot
 from ..findings import Report
 from ..findings.text import byte_size, clip, fold_layers, listing, plural, shape_text
 from ..jobs.object_restore import sizes_of
-from ..weights.format.checkpoint import Checkpoint, Tensor
-from ..weights.format.object_graph import SavedObjects, read_objects
-from ..weights.keras_files import read_keras_file
-from ..weights.object_tree import ROOT
 from .table import table
 
 _USUAL_HEAD_WIDTH = 64

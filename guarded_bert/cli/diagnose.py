@@ -12,10 +12,10 @@ import sys
 import zlib
 from typing import Any, Sequence
 
+from ..diagnose.diagnosis import diagnose
+from ..diagnose.phrases import text_chunks
 from ..findings import Report
 from ..findings.text import plural, quote
-from ..logs.diagnosis import diagnose
-from ..logs.phrases import text_chunks
 from ..storage import files
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, show

@@ -14,6 +14,10 @@ import os
 import re
 from typing import Sequence
 
+from ..checkpoints.damage import DataCheck
+from ..checkpoints.format.state_file import prefixes_in
+from ..checkpoints.keras_files import SUFFIXES
+from ..checkpoints.locate import open_checkpoint
 from ..findings import Policy, Report
 from ..findings.text import printable
 from ..jobs.model_config import load_vocabulary
@@ -22,10 +26,6 @@ from ..records.input_check import InputCheck
 from ..records.rules.input_paths import as_patterns
 from ..records.texts import Vocabulary
 from ..storage import files
-from ..weights.damage import DataCheck
-from ..weights.format.state_file import prefixes_in
-from ..weights.keras_files import SUFFIXES
-from ..weights.locate import open_checkpoint
 from .arguments import Arguments
 from .describe_checkpoint import describe_checkpoint, describe_keras_file
 from .describe_records import describe_records

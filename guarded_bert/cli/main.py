@@ -9,7 +9,7 @@ import sys
 from typing import Sequence
 
 from .. import __version__
-from ..findings.net import net
+from ..findings.internal_errors import catch_internal_errors
 from ..findings.render import render
 from ..findings.text import nearest, printable
 from .terminal import (
@@ -74,7 +74,7 @@ def _run(name: str = "", *words: str) -> int:
         command = importlib.import_module(f"{__package__}.{name}").main
         if name in _JOBS:
             return command(arguments)
-        with net(f"`{name}`", lambda fault: complain(render([fault]))):
+        with catch_internal_errors(f"`{name}`", lambda fault: complain(render([fault]))):
             return command(arguments)
         return CANNOT_RUN
     except UsageError as error:

@@ -15,7 +15,7 @@ from typing import Sequence
 from ..adapters.job_state import current_job
 from ..findings import GuardError, Report
 from ..findings.render import render
-from ..jobs.ignored_words import check_leftovers
+from ..jobs.unknown_flags import check_leftovers
 from ..trainer.pretraining import Outcome, pretrain
 from ..trainer.task import Schedule
 from . import training_flags

@@ -2,7 +2,7 @@
 
 from .advice import Flags
 from .finding import ERROR, NOTE, WARNING, Finding, unchecked
-from .net import attempt, guard_fault
+from .internal_errors import attempt, guard_fault
 from .policy import Policy
 from .report import Coverage, GuardError, Report
 

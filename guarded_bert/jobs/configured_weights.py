@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import Iterator, Sequence
 
+from ..checkpoints.format.state_file import current_prefix, step_in_name
+from ..checkpoints.locate import open_checkpoint
+from ..checkpoints.shape_mismatch import Assignment, Pair, check_shapes_match
+from ..checkpoints.sources import TRAINER_OPTIONS, Source
 from ..families.config import TABLE_KEYS, VOCABULARY, BertConfig
 from ..families.flags import OUTPUT
 from ..families.layouts import PRETRAINING, Layout
@@ -19,10 +23,6 @@ from ..families.variables import (
 from ..findings import ERROR, WARNING, Coverage, Finding, Policy, Report, attempt, unchecked
 from ..records.rules.values import Bound
 from ..storage import files
-from ..weights.fit import Assignment, Pair, check_fit
-from ..weights.format.state_file import current_prefix, step_in_name
-from ..weights.locate import open_checkpoint
-from ..weights.sources import TRAINER_OPTIONS, Source
 from . import output_dir
 from .description import Job
 from .first_weights import FirstWeights, judge
@@ -144,4 +144,4 @@ class JobCheckpoints:
         pairs = [Pair(v, init.tensors[v.name]) for v in variables if v.name in init.tensors]
         plan = Assignment.of(pairs, fresh_head=job.fresh_head, grow_vocab=job.grow_vocab)
         source = Source(init.prefix, init, plan.loads, options=TRAINER_OPTIONS)
-        return [source], check_fit(source, plan.whole, variables, job.flags)
+        return [source], check_shapes_match(source, plan.whole, variables, job.flags)

@@ -8,6 +8,9 @@ import json
 import os
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
+from ..checkpoints.format.safetensors_file import Stored, tensors_in
+from ..checkpoints.format.writer import DATA_SUFFIX, INDEX_SUFFIX, write_checkpoint
+from ..checkpoints.locate import foreign
 from ..families import hugging_face as hub
 from ..families.config import ACTIVATION, ACTIVATIONS, BertConfig
 from ..families.flags import LOWER_CASE
@@ -19,9 +22,6 @@ from ..storage import files, sniff
 from ..storage.limits import BeyondLimit
 from ..storage.text_files import read_json
 from ..storage.wire import Malformed
-from ..weights.format.safetensors_file import Stored, tensors_in
-from ..weights.format.writer import DATA_SUFFIX, INDEX_SUFFIX, write_checkpoint
-from ..weights.locate import foreign
 from .foreign_config import check_is_bert
 from .model_config import invalid_config, load_config, load_vocabulary
 

@@ -5,20 +5,20 @@ from __future__ import annotations
 import dataclasses
 from typing import Collection, Iterator, Mapping, NamedTuple, Sequence
 
+from ..checkpoints.damage import DataCheck
+from ..checkpoints.format.checkpoint import OBJECT_GRAPH, Checkpoint
+from ..checkpoints.format.state_file import step_in_name
+from ..checkpoints.format.tensor_bytes import is_all_zeros
+from ..checkpoints.latest import Latest, latest_checkpoint, make_current
+from ..checkpoints.locate import open_checkpoint
+from ..checkpoints.sources import TRAINER_OPTIONS, Options, Source, unloaded
+from ..checkpoints.verdict import check_loaded
 from ..families.flags import OUTPUT
 from ..families.variables import Variable, is_slot
 from ..findings import ERROR, NOTE, Coverage, Finding, Flags, attempt
 from ..findings.text import listing, quote
 from ..records.expectation import EVALUATE, PREDICT
 from ..storage import files
-from ..weights.damage import DataCheck
-from ..weights.format.checkpoint import OBJECT_GRAPH, Checkpoint
-from ..weights.format.state_file import step_in_name
-from ..weights.format.tensor_bytes import is_all_zeros
-from ..weights.latest import Latest, latest_checkpoint, make_current
-from ..weights.locate import open_checkpoint
-from ..weights.sources import TRAINER_OPTIONS, Options, Source, unloaded
-from ..weights.verdict import check_loaded
 from . import resuming
 from .output_dir import newest_intact, use_another_folder
 from .untrained import check_trained
@@ -103,7 +103,7 @@ class _Checks:
             else None
         )
         if checkpoint is None:
-            yield from (self._with_way_back(problem, folder) for problem in problems)
+            yield from (self._add_recovery_help(problem, folder) for problem in problems)
             return
         step = checkpoint.step()
         step = step_in_name(prefix) if step is None else step
@@ -115,7 +115,7 @@ class _Checks:
             yield mismatch
             return
         read = {variable.name: variable.name for variable in saved} if saved else None
-        yield from (self._with_way_back(each, folder) for each in self._data(checkpoint, read))
+        yield from (self._add_recovery_help(each, folder) for each in self._data(checkpoint, read))
         if step != 0:
             if first.mode not in (EVALUATE, PREDICT):
                 yield from resuming.notes_on_resuming(first.sources, checkpoint, step)
@@ -151,7 +151,7 @@ class _Checks:
         arguments = (first.variables, first.sources, first.output_dir, first.flags)
         return list(check_trained(first.mode, fresh, restored, *arguments))
 
-    def _with_way_back(self, finding: Finding, folder: str | None) -> Finding:
+    def _add_recovery_help(self, finding: Finding, folder: str | None) -> Finding:
         if finding.severity != ERROR or not folder:
             return finding
         first, intact = self._first, newest_intact(folder)

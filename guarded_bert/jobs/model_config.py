@@ -32,7 +32,7 @@ from ..findings.text import clip, listing, nearest
 from ..records.rules.values import Bound
 from ..storage import files
 from ..storage.limits import BeyondLimit
-from ..storage.slips import unread_file
+from ..storage.path_typos import unread_file
 from ..storage.text_files import read_json, read_vocabulary
 
 _MOST_LAYERS = 10_000

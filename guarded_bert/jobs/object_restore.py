@@ -8,6 +8,15 @@ import os
 import re
 from typing import Collection, Iterator, Mapping
 
+from ..checkpoints.damage import DataCheck, checkpoint_errors
+from ..checkpoints.format.checkpoint import OBJECT_GRAPH, Checkpoint
+from ..checkpoints.format.object_graph import SavedObjects, read_objects
+from ..checkpoints.format.state_file import current_prefix, prefixes_in, step_in_name
+from ..checkpoints.latest import make_current
+from ..checkpoints.locate import open_checkpoint
+from ..checkpoints.object_tree import ObjectTree
+from ..checkpoints.shape_mismatch import Pair, check_shapes_match
+from ..checkpoints.sources import Source
 from ..families.config import DEPTH, BertConfig
 from ..families.flags import INIT
 from ..families.object_models import object_sizes
@@ -15,15 +24,6 @@ from ..findings import ERROR, Coverage, Finding, Flags, unchecked
 from ..findings.advice import Change
 from ..findings.text import listing, quote
 from ..storage import files
-from ..weights.damage import DataCheck, checkpoint_errors
-from ..weights.fit import Pair, check_fit
-from ..weights.format.checkpoint import OBJECT_GRAPH, Checkpoint
-from ..weights.format.object_graph import SavedObjects, read_objects
-from ..weights.format.state_file import current_prefix, prefixes_in, step_in_name
-from ..weights.latest import make_current
-from ..weights.locate import open_checkpoint
-from ..weights.object_tree import ObjectTree
-from ..weights.sources import Source
 
 _DAMAGE = ("checkpoint-truncated", "checkpoint-corrupt", "checkpoint-not-finite")
 
@@ -32,7 +32,7 @@ def open_prefix(path: str, flags: Flags) -> tuple[Checkpoint | None, list[Findin
     """As tf.train.Checkpoint opens it: a folder with a state file will not do."""
     if not path or not files.is_folder(path) or files.exists(path + ".index"):
         checkpoint, findings = open_checkpoint(path, flags) if path else (None, [_empty()])
-        return checkpoint, [with_way_back(finding, path) for finding in findings]
+        return checkpoint, [add_recovery_help(finding, path) for finding in findings]
     checkpoint, findings = open_checkpoint(path, flags)
     if checkpoint is None:
         return None, findings
@@ -55,7 +55,7 @@ def check_reading(
     if not files.exists(checkpoint.prefix + ".index"):
         return []  # It was read and then removed, as a temporary download is.
     findings = DataCheck(checkpoint, {OBJECT_GRAPH, *needed}, weights).findings()
-    return [with_way_back(finding, checkpoint.prefix) for finding in findings]
+    return [add_recovery_help(finding, checkpoint.prefix) for finding in findings]
 
 
 def check_pairs(
@@ -69,7 +69,9 @@ def check_pairs(
     weights = [pair for node, pair in pairs.items() if node in model.weights]
     needed = [tensor.name for _, tensor in both] + _awaited(saved, model, paired)
     source = Source(checkpoint.prefix, checkpoint)
-    misfits = check_fit(source, weights) or check_fit(source, list(pairs.values()))
+    misfits = check_shapes_match(source, weights) or check_shapes_match(
+        source, list(pairs.values())
+    )
     sizes = sizes_of(saved)
     help = "build the model with the checkpoint's sizes"
     help += f", {json.dumps(sizes, sort_keys=True)}" if sizes else ""
@@ -90,7 +92,7 @@ def _awaited(saved: SavedObjects, model: ObjectTree, paired: Mapping[int, int]) 
     return [saved.tensors[node].name for node in nodes if node in saved.tensors]
 
 
-def with_way_back(finding: Finding, prefix: str) -> Finding:
+def add_recovery_help(finding: Finding, prefix: str) -> Finding:
     """Damage to the checkpoint that a folder resumes from, with the newest intact one as help."""
     folder, step = os.path.dirname(prefix), step_in_name(prefix)
     is_gone = finding.rule == "checkpoint-path" and finding.path == prefix + ".index"
@@ -119,7 +121,7 @@ def check_for_tensorflow_2(
     if checkpoint is None or OBJECT_GRAPH not in checkpoint.tensors:
         return None
     data = DataCheck(checkpoint, thorough=True)
-    findings = [with_way_back(finding, checkpoint.prefix) for finding in data.findings()]
+    findings = [add_recovery_help(finding, checkpoint.prefix) for finding in data.findings()]
     if config and all(finding.severity != ERROR for finding in findings):
         findings += _against_config(checkpoint, config)
     return findings, data.coverage

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 from typing import Iterable, Iterator
 
+from ..checkpoints.damage import DataCheck
+from ..checkpoints.format.checkpoint import Checkpoint
+from ..checkpoints.format.state_file import current_prefix, prefixes_in, state_path
+from ..checkpoints.latest import hiding_folder, is_misread_as_pattern, latest_checkpoint
+from ..checkpoints.locate import open_checkpoint
 from ..families.flags import OUTPUT, STEPS
 from ..findings import ERROR, WARNING, Finding
 from ..findings.advice import Change, Flags
 from ..findings.text import byte_size, quote
 from ..records.repair.suggestion import unused_path
 from ..storage import files
-from ..storage.slips import slip_in
-from ..weights.damage import DataCheck
-from ..weights.format.checkpoint import Checkpoint
-from ..weights.format.state_file import current_prefix, prefixes_in, state_path
-from ..weights.latest import hiding_folder, is_misread_as_pattern, latest_checkpoint
-from ..weights.locate import open_checkpoint
+from ..storage.path_typos import typo_in
 
 _NOT_READ = ("unreadable-file", "unchecked")
 
@@ -53,13 +53,13 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
             "output-not-writable",
             f"{name} cannot be written: {files.reason(error)}",
             path=folder,
-            notes=(f"nothing can be created in {quote(existing)}", slip_in(folder).note),
+            notes=(f"nothing can be created in {quote(existing)}", typo_in(folder).note),
             help=f"point {name} at a folder that you can write to",
         )
         return
-    new_part = slip_in(os.path.relpath(local, existing))
+    new_part = typo_in(os.path.relpath(local, existing))
     if new_part.note and not is_hiding:
-        meant = slip_in(folder).meant
+        meant = typo_in(folder).meant
         yield Finding(
             "checkpoint-path",
             f"{name} is probably mistyped, and the job would create {quote(folder)}",

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from typing import Iterator, Sequence
 
+from ..checkpoints.format.checkpoint import Checkpoint
+from ..checkpoints.shape_mismatch import Pair, describe_keys, describe_misfits, differing_keys
+from ..checkpoints.sources import Source
 from ..families.flags import INIT, OUTPUT
 from ..families.variables import Variable
 from ..findings import NOTE, Finding, Flags
 from ..findings.text import flag, fold_names, listing, plural
 from ..storage import files
-from ..weights.fit import Pair, describe_keys, describe_misfits, differing_keys
-from ..weights.format.checkpoint import Checkpoint
-from ..weights.sources import Source
 from .output_dir import use_another_folder
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
+from ..checkpoints.format.state_file import prefixes_in, state_path, state_text, step_in_name
 from ..records.repair.suggestion import unused_path
 from ..storage import files, limits
-from ..weights.format.state_file import prefixes_in, state_path, state_text, step_in_name
 
 
 def point_state_at(prefix: str) -> str:

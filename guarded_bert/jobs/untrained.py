@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from typing import Iterator, Sequence
 
+from ..checkpoints.format.state_file import prefixes_in, step_in_name
+from ..checkpoints.locate import open_checkpoint
+from ..checkpoints.shape_mismatch import Pair
+from ..checkpoints.sources import Source, folded
 from ..families.flags import DO_TRAIN, INIT, OUTPUT
 from ..families.variables import Variable, encoder_part
 from ..findings import Finding, Flags
 from ..findings.advice import Change
 from ..findings.text import listing
 from ..storage import files
-from ..weights.fit import Pair
-from ..weights.format.state_file import prefixes_in, step_in_name
-from ..weights.locate import open_checkpoint
-from ..weights.sources import Source, folded
 from .resuming import is_in
 
 _MOST_CANDIDATES = 10

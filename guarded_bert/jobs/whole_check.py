@@ -13,7 +13,7 @@ from ..families.layouts import CLASSIFIER, LAYOUTS, LENGTH, layout_with
 from ..families.text_features import FINE_TUNING_BUFFER
 from ..findings import WARNING, Finding, Policy, Report, attempt
 from ..findings.failure import Failure
-from ..findings.net import net
+from ..findings.internal_errors import catch_internal_errors
 from ..records.expectation import EVALUATE, TRAIN, Expectation, Source
 from ..records.input_check import InputCheck
 from ..records.rules.contents import without_repeats
@@ -72,7 +72,7 @@ class _WholeCheck:
             ("the overlap of training and evaluation", self._check_overlap),
             ("the probe", self._probe),
         ):
-            with net(what, lambda fault: self._add([Failure(**vars(fault))])):
+            with catch_internal_errors(what, lambda fault: self._add([Failure(**vars(fault))])):
                 step()
         return self._report
 
@@ -189,8 +189,8 @@ class _WholeCheck:
         job = self._job
         if not (job.probe and self._config and self._inputs and self._checkpoints):
             return
-        from ..weights.format.state_file import current_prefix
-        from .readability import check_readable, is_worth_probing
+        from ..checkpoints.format.state_file import current_prefix
+        from .mlm_probe import check_readable, is_worth_probing
 
         if is_worth_probing(self._report.findings, self._policy):
             prefix = (job.output_dir and current_prefix(job.output_dir)) or job.init_checkpoint

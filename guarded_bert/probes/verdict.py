@@ -9,14 +9,14 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
+from ..checkpoints.format.checkpoint import Checkpoint
 from ..families.config import BertConfig
 from ..families.hugging_face import TANH_GELUS
 from ..families.text_features import GOOGLES_FRAME, USUAL_FRAMES, Frame
 from ..families.variables import WORD_TABLE
 from ..records.texts import Texts, Vocabulary
-from ..weights.format.checkpoint import Checkpoint
 from .encoder import ACTIVATIONS, Question, losses
-from .exam import Exam, Reading, Score
+from .masked_lm_eval import MaskedLMEval, Reading, Score
 from .weights import CannotProbe, Weights
 
 # Losses, as shares of the loss of a blind guess. docs/data-checks.md says how they were set.
@@ -48,7 +48,7 @@ def probe(
     frame = frame if mask is None else frame._replace(mask=mask)
     with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
         weights = Weights(checkpoint, stack)
-        exam = Exam(weights, texts.items, frame, texts.unknown_id(vocabulary))
+        exam = MaskedLMEval(weights, texts.items, frame, texts.unknown_id(vocabulary))
         return _Probe(weights, exam, _reading(weights, config)).verdict(framed=first is not None)
 
 
@@ -62,7 +62,7 @@ def _reading(weights: Weights, config: BertConfig | None) -> Reading:
 
 
 class _Probe:
-    def __init__(self, weights: Weights, exam: Exam, given: Reading) -> None:
+    def __init__(self, weights: Weights, exam: MaskedLMEval, given: Reading) -> None:
         self._weights, self._exam, self._given = weights, exam, given
         self._chance = math.log(weights.rows_of(WORD_TABLE))
 

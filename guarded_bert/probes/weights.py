@@ -8,12 +8,12 @@ from typing import Any, BinaryIO, Iterator, Mapping
 
 import numpy as np
 
+from ..checkpoints.format.checkpoint import Checkpoint, Tensor
 from ..families.config import VOCABULARY, BertConfig
 from ..families.layouts import Layout
 from ..families.variables import WORD_BIAS, WORD_TABLE, implied_sizes, model_variables
 from ..storage import files
 from ..storage.limits import MIB
-from ..weights.format.checkpoint import Checkpoint, Tensor
 
 Array = Any
 

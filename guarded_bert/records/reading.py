@@ -54,10 +54,10 @@ class Reading:
 
         if total > _ALWAYS_READ_BYTES:
             few = paths[:: len(paths) // 8 + 1]
-            self.file_set.glance(path for path in few if not files.has_scheme(path))
+            self.file_set.read_head_and_tail(path for path in few if not files.has_scheme(path))
             self.file_set.read(list(filter(files.has_scheme, few)), progress=advance)
             if doomed():
-                self.file_set.glance(paths)
+                self.file_set.read_head_and_tail(paths)
                 self._stopped_early = doomed()
         if not self._stopped_early:
             self.file_set.read(self.file_set.unfinished(), progress=advance)
@@ -83,7 +83,7 @@ class Reading:
         """Pauses whenever a verdict is due: at any damage, now and then, and at the end."""
         self.file_set.look_up()
         allowance = Allowance(remote_bytes=self._bytes_left(), stopped=stopped)
-        self.file_set.glance(self._unseen(), allowance)
+        self.file_set.read_head_and_tail(self._unseen(), allowance)
         judged_at = time.monotonic()
         for path in sorted(self._unvouched(), key=lambda path: not self._is_suspect(path)):
             self.file_set.read([path], allowance, threads=1)
@@ -144,8 +144,10 @@ class Reading:
         least = Allowance(max(deadline, time.monotonic() + _LEAST_SECONDS))
         self.file_set.look_up(least.deadline)
         allowance, paths = Allowance(deadline, remote_bytes()), self._unseen()
-        self.file_set.glance((path for path in paths if not files.has_scheme(path)), least)
-        self.file_set.glance(filter(files.has_scheme, paths), allowance)
+        self.file_set.read_head_and_tail(
+            (path for path in paths if not files.has_scheme(path)), least
+        )
+        self.file_set.read_head_and_tail(filter(files.has_scheme, paths), allowance)
         return allowance
 
     def _bytes_left(self) -> float:

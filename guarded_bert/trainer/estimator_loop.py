@@ -7,7 +7,7 @@ from typing import Any, Mapping, Sequence
 from ..adapters import compat
 from ..adapters.compat import tf
 from ..adapters.guarding import guard
-from ..weights.format.state_file import current_prefix, step_in_name
+from ..checkpoints.format.state_file import current_prefix, step_in_name
 from .model import metrics
 from .task import Task
 

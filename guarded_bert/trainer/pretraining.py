@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 from ..adapters import compat
 from ..adapters.explain import explain_errors
 from ..adapters.job_state import running
+from ..checkpoints.format.state_file import current_prefix
+from ..checkpoints.sources import TRAINER_OPTIONS
+from ..diagnose.diagnosis import GET_ESTIMATOR
 from ..findings import Finding, Policy, Report
 from ..findings.log import say
 from ..findings.policy import guards_disabled
@@ -20,11 +23,8 @@ from ..jobs.model_config import load_config
 from ..jobs.output_dir import intact_fallback
 from ..jobs.rewind import point_state_at
 from ..jobs.whole_check import check_job
-from ..logs.diagnosis import GET_ESTIMATOR
 from ..records.rules import input_paths
 from ..storage import files
-from ..weights.format.state_file import current_prefix
-from ..weights.sources import TRAINER_OPTIONS
 from .task import Schedule, Task
 
 

@@ -9,10 +9,10 @@ import pytest
 from support import copier, data, text
 from support.commands import command, only
 
+from guarded_bert.checkpoints.locate import open_checkpoint
 from guarded_bert.families.config import BertConfig
 from guarded_bert.probes import weights as weights_module
 from guarded_bert.probes.encoder import ACTIVATIONS, Question, losses
-from guarded_bert.weights.locate import open_checkpoint
 
 RULE = "checkpoint-data-mismatch"
 

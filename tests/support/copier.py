@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from guarded_bert.checkpoints.format.writer import DATA_SUFFIX, INDEX_SUFFIX, write_checkpoint
 from guarded_bert.families.config import BertConfig
 from guarded_bert.families.layouts import PRETRAINING
 from guarded_bert.families.variables import model_variables
-from guarded_bert.weights.format.writer import DATA_SUFFIX, INDEX_SUFFIX, write_checkpoint
 
 from . import data
 

@@ -9,19 +9,19 @@ import os
 import threading
 from typing import Callable
 
+from ...checkpoints.format.checkpoint import Checkpoint
+from ...checkpoints.locate import open_checkpoint
 from ...families.flags import CONFIG, VOCABULARY_FILE
 from ...families.variables import WORD_BIAS, WORD_TABLE
 from ...findings import NOTE, Report, attempt
-from ...findings.net import net
+from ...findings.internal_errors import catch_internal_errors
+from ...jobs.mlm_probe import check_readable, is_worth_probing
 from ...jobs.model_config import load_config, load_vocabulary
-from ...jobs.readability import check_readable, is_worth_probing
 from ...records.expectation import PREDICT, TRAIN
 from ...records.input_check import InputCheck
 from ...records.overlap import check_overlap, shares_files
 from ...records.texts import Vocabulary
 from ...storage import cache, files
-from ...weights.format.checkpoint import Checkpoint
-from ...weights.locate import open_checkpoint
 from .. import compat
 from ..job_state import Facts, RunningJob
 from ..script_flags import flags_of
@@ -71,7 +71,9 @@ def start_probe(facts: Facts, deliver: Callable[[Report], None]) -> threading.Th
         return None
 
     def probe(deliver: Callable[[Report], None]) -> None:
-        with net("the probe", lambda fault: deliver(Report.of([fault], records.policy))):
+        with catch_internal_errors(
+            "the probe", lambda fault: deliver(Report.of([fault], records.policy))
+        ):
             checkpoint = open_checkpoint(prefix)[0]
             if checkpoint and _is_new_and_affordable(checkpoint, records):
                 config = facts.config or load_config(config_file)[0]

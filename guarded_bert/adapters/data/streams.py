@@ -7,7 +7,7 @@ import re
 from typing import Iterable, Mapping, Sequence
 
 from ...findings import ERROR, Coverage, Finding, Policy, Report, unchecked
-from ...findings.net import net
+from ...findings.internal_errors import catch_internal_errors
 from ...findings.text import listing
 from ...records.expectation import EVALUATE, Expectation
 from ...records.input_check import InputCheck
@@ -66,7 +66,9 @@ def check_pipelines(
         if afresh:
             facts.inputs.pop(stream, None)
         own = {c.feature: b for c, b in bounds.items() if c.feature and c.files == stream.files}
-        with net("the records", lambda fault: reports.append(Report.of([fault], policy))):
+        with catch_internal_errors(
+            "the records", lambda fault: reports.append(Report.of([fault], policy))
+        ):
             reports.append(_check_stream(facts, stream, policy, own, mode))
         if not reports[-1].ok:  # In a notebook, the files may be mended before the next try.
             facts.inputs.pop(stream, None)

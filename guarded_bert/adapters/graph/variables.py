@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any, Iterator, Mapping, Sequence
 
+from ...checkpoints.locate import open_checkpoint
+from ...checkpoints.sources import Source, overlaid
 from ...families.variables import Variable
-from ...weights.locate import open_checkpoint
-from ...weights.sources import Source, overlaid
 from .. import compat
 from ..compat import tf
 from ..job_state import Facts

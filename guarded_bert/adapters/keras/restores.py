@@ -9,15 +9,15 @@ import os
 import threading
 from typing import Any, Callable, Collection, Iterator
 
+from ...checkpoints import object_verdict
+from ...checkpoints.format.checkpoint import OBJECT_GRAPH, Checkpoint
+from ...checkpoints.format.object_graph import read_objects
+from ...checkpoints.object_verdict import Outcome
+from ...checkpoints.sources import Source
 from ...findings import WARNING, Finding, Policy, Report, attempt
 from ...findings.policy import guards_disabled
 from ...jobs.object_restore import check_pairs, check_reading, open_prefix
 from ...storage import files
-from ...weights import object_verdict
-from ...weights.format.checkpoint import OBJECT_GRAPH, Checkpoint
-from ...weights.format.object_graph import read_objects
-from ...weights.object_verdict import Outcome
-from ...weights.sources import Source
 from ..compat import keras, objects, tf
 from ..errors import guard_error
 from ..job_state import current_facts

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...checkpoints.format.object_graph import read_objects
+from ...checkpoints.locate import open_checkpoint
 from ...findings import Policy
-from ...weights.format.object_graph import read_objects
-from ...weights.locate import open_checkpoint
 from ..background import SaveVerifier
 from ..compat import objects
 from ..job_state import Facts

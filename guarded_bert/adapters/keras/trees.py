@@ -5,8 +5,8 @@ from __future__ import annotations
 import weakref
 from typing import Any, Iterable
 
+from ...checkpoints.object_tree import ROOT, Node, ObjectTree
 from ...families.variables import Variable
-from ...weights.object_tree import ROOT, Node, ObjectTree
 from ..compat import objects
 
 # Variables that got their values in some other way than by an object restore.

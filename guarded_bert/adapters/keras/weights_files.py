@@ -7,14 +7,14 @@ import functools
 import os
 from typing import Any, Callable, Iterator
 
+from ...checkpoints import keras_files
+from ...checkpoints.locate import open_checkpoint
+from ...checkpoints.object_tree import is_weight
+from ...checkpoints.object_verdict import Outcome
 from ...findings import ERROR, WARNING, Finding, Flags, Policy, Report, attempt
 from ...findings.policy import guards_disabled
 from ...findings.text import fold_names, listing
 from ...storage import files
-from ...weights import keras_files
-from ...weights.locate import open_checkpoint
-from ...weights.object_tree import is_weight
-from ...weights.object_verdict import Outcome
 from ..compat import objects, tf
 from ..errors import guard_error
 from ..job_state import current_facts

@@ -10,9 +10,9 @@ import sys
 import traceback
 from typing import Iterator, Sequence
 
+from ...diagnose.diagnosis import GET_ESTIMATOR
 from ...findings import Finding
 from ...findings.text import listing, quote
-from ...logs.diagnosis import GET_ESTIMATOR
 from ..compat import is_tensorflow_1, tf1
 
 _GET_1_15 = "use TensorFlow 1.15, on Python 3.7 with protobuf<3.21"

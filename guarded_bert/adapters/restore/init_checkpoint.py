@@ -7,17 +7,24 @@ import threading
 import weakref
 from typing import Any, Callable, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
+from ...checkpoints import verdict
+from ...checkpoints.damage import DataCheck
+from ...checkpoints.format.state_file import step_in_name
+from ...checkpoints.latest import latest_checkpoint
+from ...checkpoints.locate import open_checkpoint
+from ...checkpoints.shape_mismatch import Assignment, Pair, check_shapes_match
+from ...checkpoints.sources import (
+    FUNCTION_OPTIONS,
+    Options,
+    Source,
+    is_allowed,
+    overlaid,
+    summary_line,
+)
 from ...families.variables import Variable
 from ...findings import Finding, Policy, Report, attempt
 from ...findings.policy import guards_disabled
 from ...findings.text import listing
-from ...weights import verdict
-from ...weights.damage import DataCheck
-from ...weights.fit import Assignment, Pair, check_fit
-from ...weights.format.state_file import step_in_name
-from ...weights.latest import latest_checkpoint
-from ...weights.locate import open_checkpoint
-from ...weights.sources import FUNCTION_OPTIONS, Options, Source, is_allowed, overlaid, summary_line
 from .. import compat
 from ..compat import tf
 from ..graph.variables import describe, graph_variables, sources_of
@@ -146,7 +153,7 @@ class _Call:
             for variable, name in wanted
             if name not in tensors and not is_allowed(variable.name, wishes.allow_missing)
         ]
-        findings = check_fit(source, plan.whole, variables, flags)
+        findings = check_shapes_match(source, plan.whole, variables, flags)
         findings += [
             f.following("variable-mismatch") for f in _unmatched(source, variables, absent, strays)
         ]

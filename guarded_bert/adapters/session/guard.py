@@ -7,7 +7,7 @@ import threading
 from typing import Any, Callable, Iterator, Mapping
 
 from ...findings import Finding, Policy, Report, attempt
-from ...findings.net import net
+from ...findings.internal_errors import catch_internal_errors
 from ...records.expectation import TRAIN
 from .. import compat
 from ..compat import tf
@@ -223,7 +223,7 @@ class SessionGuard:
 
     def _inputs_report(self, check: Callable[[SessionInputs], Report]) -> Report:
         faults: list[Finding] = []
-        with net("the input pipeline", faults.append):
+        with catch_internal_errors("the input pipeline", faults.append):
             if self._inputs:
                 return check(self._inputs)
         return Report.of(faults, self.policy)

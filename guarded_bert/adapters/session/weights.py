@@ -6,20 +6,20 @@ import os
 import sys
 from typing import Any, Iterator, Mapping, Sequence
 
+from ...checkpoints import verdict
+from ...checkpoints.damage import DataCheck
+from ...checkpoints.format.checkpoint import Checkpoint
+from ...checkpoints.latest import latest_checkpoint
+from ...checkpoints.locate import open_checkpoint
+from ...checkpoints.shape_mismatch import Pair, check_shapes_match
+from ...checkpoints.sources import Source, summary_line
 from ...families.flags import INIT, OUTPUT
 from ...findings import ERROR, Finding, unchecked
 from ...findings.text import plural
 from ...jobs import resuming
 from ...jobs.first_weights import FirstWeights, judge
-from ...jobs.ignored_words import check_empty_start
+from ...jobs.unknown_flags import check_empty_start
 from ...records.expectation import EVALUATE
-from ...weights import verdict
-from ...weights.damage import DataCheck
-from ...weights.fit import Pair, check_fit
-from ...weights.format.checkpoint import Checkpoint
-from ...weights.latest import latest_checkpoint
-from ...weights.locate import open_checkpoint
-from ...weights.sources import Source, summary_line
 from .. import compat
 from ..graph.variables import describe, graph_variables, loading, sources_of, static_text
 from ..job_state import Facts
@@ -149,7 +149,7 @@ class SessionWeights:
         pairs = [Pair(v, tensors[name]) for name, v in wanted.items() if name in tensors]
         source = Source(prefix, checkpoint, {v.name: tensor.name for v, tensor in pairs})
         absent = [variable for name, variable in wanted.items() if name not in tensors]
-        misfits = check_fit(source, pairs, variables, flags)
+        misfits = check_shapes_match(source, pairs, variables, flags)
         return misfits or ([verdict.unmatched(absent, variables, source)] if absent else [])
 
     def _known_sources(self) -> Sequence[Source]:

@@ -10,7 +10,7 @@ from ...findings.text import listing, plural
 from ...storage import files
 from ...storage.limits import BeyondLimit
 from ...storage.parallel import ordered_map, threads_to_ask
-from ...storage.slips import unread_file
+from ...storage.path_typos import unread_file
 from ..rules.integrity import also
 from ..scan.record_file import RecordFile
 from .document import read_manifest

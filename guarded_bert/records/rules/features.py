@@ -15,7 +15,7 @@ from ..scan.summary import TOO_MANY_FEATURES, Seen, Shape, Summary
 Summaries = Mapping[str, Summary]  # By path.
 
 
-class Sighting(NamedTuple):
+class ShapeOccurrence(NamedTuple):
     path: str
     name: str
     shape: Shape
@@ -24,10 +24,10 @@ class Sighting(NamedTuple):
 
 def sightings(
     summaries: Summaries, wanted: Sequence[Wanted], is_wrong: Callable[[Wanted, Shape], bool]
-) -> list[Sighting]:
+) -> list[ShapeOccurrence]:
     """The wrong shapes, file by file, the earliest in each file first."""
     found = [
-        Sighting(path, want.name, shape, seen)
+        ShapeOccurrence(path, want.name, shape, seen)
         for want in wanted
         for path, summary in summaries.items()
         for shape, seen in summary.shapes_of(want.name).items()
@@ -37,11 +37,11 @@ def sightings(
     return sorted(found, key=lambda sighting: (order[sighting.path], sighting.seen.offset))
 
 
-def paths_of(found: Sequence[Sighting]) -> list[str]:
+def paths_of(found: Sequence[ShapeOccurrence]) -> list[str]:
     return list(dict.fromkeys(sighting.path for sighting in found))
 
 
-def _records_in(found: Sequence[Sighting]) -> dict[str, int]:
+def _records_in(found: Sequence[ShapeOccurrence]) -> dict[str, int]:
     """For each file, how many records the sightings touch at the least."""
     by_feature: dict[tuple[str, str], int] = {}
     for path, name, _, seen in found:
@@ -52,11 +52,11 @@ def _records_in(found: Sequence[Sighting]) -> dict[str, int]:
     return by_file
 
 
-def is_throughout(found: Sequence[Sighting], summaries: Summaries) -> bool:
+def is_throughout(found: Sequence[ShapeOccurrence], summaries: Summaries) -> bool:
     return sum(_records_in(found).values()) == sum(s.examples for s in summaries.values())
 
 
-def extent(found: Sequence[Sighting], summaries: Summaries) -> str:
+def extent(found: Sequence[ShapeOccurrence], summaries: Summaries) -> str:
     """How much of the data the sightings touch: `all 4 files (759 records)`."""
     by_file = _records_in(found)
     records, total = sum(by_file.values()), sum(s.examples for s in summaries.values())
@@ -68,7 +68,7 @@ def extent(found: Sequence[Sighting], summaries: Summaries) -> str:
     return f"{which} ({records:,} of {total:,} records){names}"
 
 
-def located(rule: str, message: str, where: Sequence[Sighting], **fields: Any) -> Finding:
+def located(rule: str, message: str, where: Sequence[ShapeOccurrence], **fields: Any) -> Finding:
     """A finding at the first of the sightings."""
     path, name, _, seen = where[0]
     fields.update(path=path, record=seen.record, offset=seen.offset, name=name)
@@ -160,7 +160,7 @@ def check_agreement(summaries: Summaries) -> Iterator[Finding]:
     usual = usual_shapes(everything)
     ragged = {name for name in usual if is_ragged(everything, name)}
     found = [
-        Sighting(path, name, shape, seen)
+        ShapeOccurrence(path, name, shape, seen)
         for path, summary in summaries.items()
         for name, (kind, length) in usual.items()
         for shape, seen in summary.shapes_of(name).items()

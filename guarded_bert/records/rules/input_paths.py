@@ -12,8 +12,8 @@ from ...findings.failure import failed_to_check
 from ...findings.text import listing, nearest, number_ranges, plural, quote
 from ...storage import files
 from ...storage.parallel import ordered_map, threads_to_ask
+from ...storage.path_typos import typo_in
 from ...storage.patterns import is_pattern
-from ...storage.slips import slip_in
 
 _SHARD = re.compile(r"(.*\D|)(\d{1,7})-of-(\d{1,7})(?!\d).*")
 
@@ -105,7 +105,7 @@ def _why_dead(pattern: str) -> tuple[list[str], str]:
     if literal != pattern and files.glob(literal):
         note = "TensorFlow reads the path as a pattern, in which [ ] and \\ are special"
         return [note], f"write {quote(literal)} in its place"
-    slip = slip_in(pattern, files.glob)
+    slip = typo_in(pattern, files.glob)
     notes = [slip.note]
     if slip.note:
         return (

@@ -13,7 +13,15 @@ from ..recognition import majority, row_length, sizes_for
 from ..repair.suggestion import repair_advice
 from ..scan.sample import Row
 from ..scan.summary import OTHER_LENGTH, Shape, Summary
-from .features import Sighting, Summaries, extent, is_throughout, located, paths_of, sightings
+from .features import (
+    ShapeOccurrence,
+    Summaries,
+    extent,
+    is_throughout,
+    located,
+    paths_of,
+    sightings,
+)
 
 
 def check_lengths(
@@ -98,7 +106,7 @@ class _Case:
     reader: Expectation
     rows: Sequence[Row]
     group: list[Wanted]
-    wrong: list[Sighting]
+    wrong: list[ShapeOccurrence]
     longest: int | None
 
     @property
@@ -199,7 +207,9 @@ class _Case:
             help,
         )
 
-    def _finding(self, message: str, where: list[Sighting], notes: list[str], help: str) -> Finding:
+    def _finding(
+        self, message: str, where: list[ShapeOccurrence], notes: list[str], help: str
+    ) -> Finding:
         expected, found = self.group[0].length, where[0].shape[1]
         evidence = {"expected": expected, "found": found, "notes": tuple(notes), "help": help}
         return located("feature-length", message, where, **evidence)
@@ -224,7 +234,7 @@ class _Case:
             f"{fitting[name]} {SIZE_UNITS.get(name, 'values')}" for name in self.names
         )
 
-    def _can_repad(self, where: Sequence[Sighting]) -> bool:
+    def _can_repad(self, where: Sequence[ShapeOccurrence]) -> bool:
         """Only padding out is sure to work; a cut may lose tokens."""
         if self.reader.layout is None or not self.reader.sizes.keys() <= SIZE_UNITS.keys():
             return False

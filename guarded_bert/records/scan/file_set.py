@@ -78,7 +78,7 @@ class FileSet:
         total = sum(file.size for file in keeping)
         self._rooms = {file.path: _KEPT_BYTES * file.size // total + 1 for file in keeping}
 
-    def glance(self, paths: Iterable[str], allowance: Allowance | None = None) -> None:
+    def read_head_and_tail(self, paths: Iterable[str], allowance: Allowance | None = None) -> None:
         """Reads the heads and tails of local files, and the tails of remote ones."""
         granted = allowance or Allowance()
         unseen = [self.files[path] for path in paths]
@@ -87,7 +87,9 @@ class FileSet:
         def work(file: RecordFile) -> RecordFile:
             if granted.is_over():
                 return file
-            return _confirmed(record_file.glance(file, granted, self._rooms.get(file.path, 0)))
+            return _confirmed(
+                record_file.read_head_and_tail(file, granted, self._rooms.get(file.path, 0))
+            )
 
         threads = threads_for([file.path for file in unseen], EDGE_BYTES)
         for file in ordered_map(work, unseen, threads, granted.deadline):
@@ -224,7 +226,7 @@ def compressions_of(record_files: Sequence[RecordFile]) -> dict[str, str]:
 
     def opened(file: RecordFile) -> RecordFile:
         if files.has_scheme(file.path) and file.version and not file.glanced:
-            file = record_file.glance(file, Allowance())
+            file = record_file.read_head_and_tail(file, Allowance())
         if file.compression or files.is_stream(file.path):
             return file
         return record_file.read_on(file, Allowance(), stop=0)

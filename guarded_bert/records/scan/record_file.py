@@ -84,7 +84,7 @@ class RecordFile:
         return file.failed(result.error) if result.error else file
 
 
-def glance(file: RecordFile, allowance: Allowance, room: int = 0) -> RecordFile:
+def read_head_and_tail(file: RecordFile, allowance: Allowance, room: int = 0) -> RecordFile:
     """Reads the ends, at a cost that does not depend on the file's size."""
     try:
         if files.has_scheme(file.path):

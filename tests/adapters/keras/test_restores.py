@@ -12,7 +12,7 @@ from support.commands import check, command, only
 from support.keras_models import IDS, classifier, dataset, finding_of, is_keras_3, records, same, tf
 
 import guarded_bert
-from guarded_bert.logs.diagnosis import diagnose_error
+from guarded_bert.diagnose.diagnosis import diagnose_error
 
 Checkpoint = tf.train.Checkpoint
 

@@ -11,7 +11,7 @@ from support.commands import command, only
 from support.keras_models import classifier, finding_of, functional, is_keras_3, same, tf
 
 from guarded_bert import guard
-from guarded_bert.logs.diagnosis import diagnose
+from guarded_bert.diagnose.diagnosis import diagnose
 
 FILES = ["m.h5", "m.weights.h5", "m.keras"]
 

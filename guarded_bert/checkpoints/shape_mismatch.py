@@ -98,7 +98,7 @@ def describe_misfits(misfits: Sequence[Pair], rows: int = 4) -> list[str]:
     return notes
 
 
-def check_fit(
+def check_shapes_match(
     source: Source,
     pairs: Sequence[Pair],
     variables: Sequence[Variable] = (),

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Iterable, Iterator
 
+from ..checkpoints.locate import open_checkpoint
 from ..families.config import ACTIVATION, HEADS, BertConfig
 from ..findings import ERROR, NOTE, Finding, Policy, Report, attempt
 from ..findings.log import say
 from ..findings.rules import checkpoints
 from ..records.input_check import InputCheck
 from ..records.texts import Texts, Vocabulary
-from ..weights.locate import open_checkpoint
 
 if TYPE_CHECKING:
     from ..probes.verdict import Verdict

@@ -42,12 +42,12 @@ _SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str] | str, str], ...] = (
 )
 
 
-class Slip(NamedTuple):
+class PathTypo(NamedTuple):
     note: str = ""  # Empty if the path shows none.
     meant: str | None = None  # The path without it, if something is there.
 
 
-def slip_in(path: str, is_there: Callable[[str], object] = files.exists) -> Slip:
+def typo_in(path: str, is_there: Callable[[str], object] = files.exists) -> PathTypo:
     """For a path at which nothing was found. It opens no storage that the path does not name."""
     notes, mended = [], path
     for _ in range(2):  # One slip can hide another.
@@ -60,14 +60,14 @@ def slip_in(path: str, is_there: Callable[[str], object] = files.exists) -> Slip
             local = files.on_this_machine(mended)
             with contextlib.suppress(OSError):
                 if mended and (local is not None or files.has_scheme(path)) and is_there(mended):
-                    return Slip("; ".join(dict.fromkeys(notes)), mended)
-    return Slip(notes[0]) if notes else Slip()
+                    return PathTypo("; ".join(dict.fromkeys(notes)), mended)
+    return PathTypo(notes[0]) if notes else PathTypo()
 
 
 def unread_file(finding: Finding, what: str, error: Exception) -> Finding:
     """The finding that a named file cannot be read, as far as the error bears it out."""
     if not files.is_lasting(error):
         return failed_to_check(what, files.reason(error), finding.path)
-    slip = slip_in(finding.path or "") if isinstance(error, FileNotFoundError) else Slip()
+    slip = typo_in(finding.path or "") if isinstance(error, FileNotFoundError) else PathTypo()
     help = f"write {quote(slip.meant)} in its place" if slip.meant else finding.help
     return dataclasses.replace(finding.noting(slip.note), help=help)

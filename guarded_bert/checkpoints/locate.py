@@ -13,7 +13,7 @@ from ..findings.advice import Change, Flags
 from ..findings.failure import failed_to_check
 from ..findings.text import listing, nearest, quote
 from ..storage import files, limits, sniff
-from ..storage.slips import slip_in
+from ..storage.path_typos import typo_in
 from ..storage.wire import Malformed
 from .format import sstable
 from .format.checkpoint import Checkpoint, parse_index
@@ -102,7 +102,7 @@ class _Search(NamedTuple):
 
     def _nothing_at(self, prefix: str) -> Finding:
         message = "there is no checkpoint with this prefix"
-        slip = slip_in(prefix, lambda path: files.exists(path + ".index") or prefixes_in(path))
+        slip = typo_in(prefix, lambda path: files.exists(path + ".index") or prefixes_in(path))
         if slip.note:
             return self._wrong(message, slip.meant, slip.note)
         folder = os.path.dirname(prefix)

@@ -14,7 +14,7 @@ _REPORT_IT = "the job is not affected; please report this to guarded_bert"
 
 
 @contextlib.contextmanager
-def net(what: str, catch: Callable[[Finding], object]) -> Iterator[None]:
+def catch_internal_errors(what: str, catch: Callable[[Finding], object]) -> Iterator[None]:
     """Turns an exception into an `unchecked` finding for `catch`, so it cannot end a job."""
     try:
         yield
@@ -30,7 +30,7 @@ def net(what: str, catch: Callable[[Finding], object]) -> Iterator[None]:
 def attempt(what: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
     """A check's findings. If it fails, those that it had found, and what went unchecked."""
     findings: list[Finding] = []
-    with net(what, findings.append):
+    with catch_internal_errors(what, findings.append):
         for finding in check():
             findings.append(finding)
     return findings

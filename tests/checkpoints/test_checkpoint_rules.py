@@ -11,9 +11,9 @@ from support.commands import check, command, flags_in, only
 from support.flow import WORDS, save, shard, tf, weights
 
 import guarded_bert
+from guarded_bert.checkpoints.format import sstable
+from guarded_bert.checkpoints.format.checkpoint import parse_index
 from guarded_bert.storage import limits
-from guarded_bert.weights.format import sstable
-from guarded_bert.weights.format.checkpoint import parse_index
 
 PREFIX = "my model/model.ckpt-7"
 INIT = f"--init_checkpoint={PREFIX}"

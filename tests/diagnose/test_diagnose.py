@@ -13,9 +13,9 @@ import pytest
 from support import data
 from support.commands import check, command, command_in, only, process
 
+from guarded_bert.diagnose.diagnosis import diagnose
+from guarded_bert.diagnose.phrases import text_chunks
 from guarded_bert.findings.rules import RULES
-from guarded_bert.logs.diagnosis import diagnose
-from guarded_bert.logs.phrases import text_chunks
 
 PARSE_LOG = """\
 INFO:tensorflow:*** Input Files ***

@@ -13,9 +13,9 @@ from support import data
 from support.commands import check, flags_in, only
 from support.flow import WORDS, save, shard, tf, weights, with_slots
 
+from guarded_bert.checkpoints.latest import latest_checkpoint
+from guarded_bert.checkpoints.locate import open_checkpoint
 from guarded_bert.findings.advice import Flags
-from guarded_bert.weights.latest import latest_checkpoint
-from guarded_bert.weights.locate import open_checkpoint
 
 STATE = (
     b'model_checkpoint_path: "model.ckpt-9"\nall_model_checkpoint_paths: "model.ckpt-5"\n'

@@ -6,7 +6,7 @@ from support import data
 from support.commands import only
 
 from guarded_bert.findings.advice import Flags
-from guarded_bert.jobs.ignored_words import check_command_line, check_empty_start
+from guarded_bert.jobs.unknown_flags import check_command_line, check_empty_start
 
 
 def parsed(*words):

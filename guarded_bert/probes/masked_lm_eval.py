@@ -44,7 +44,7 @@ class Score(NamedTuple):
         return gain.mean / gain.error
 
 
-class Exam:
+class MaskedLMEval:
     """The rows come in rounds, each of which costs about a second with BERT-Base."""
 
     def __init__(
