@@ -25,7 +25,7 @@ from corpus import VOCAB_SIZE, make_frames, write_shards
 from measuring import seconds
 
 import guarded_bert
-from guarded_bert.adapters.compat import tf
+from guarded_bert.integrations.compat import tf
 
 KIND = next((word for word in sys.argv[1:] if not word.isdigit()), "session")
 BATCH_SIZE = next((int(word) for word in sys.argv[1:] if word.isdigit()), 8)

@@ -6,15 +6,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .adapters.data.builders import file_based_input_fn_builder, input_fn_builder
-    from .adapters.data.inputs import guard_dataset, guard_input_fn
-    from .adapters.explain import explain_errors
-    from .adapters.guarding import guard
-    from .adapters.keras.callback import GuardCallback
-    from .adapters.keras.model import restore
-    from .adapters.restore.init_checkpoint import init_from_checkpoint
-    from .adapters.session.hook import GuardHook
     from .findings import Finding, GuardError, Policy, Report
+    from .integrations.tf_data.builders import file_based_input_fn_builder
+    from .integrations.tf_data.builders import input_fn_builder
+    from .integrations.tf_data.guarded import guard_dataset
+    from .integrations.tf_data.guarded import guard_input_fn
+    from .integrations.api import explain_errors
+    from .integrations.api import guard
+    from .integrations.api import install
+    from .integrations.guard import uninstall
+    from .integrations.eager.callback import GuardCallback
+    from .integrations.eager.restores import restore
+    from .integrations.sessions.init_checkpoint import init_from_checkpoint
+    from .integrations.sessions.hook import GuardHook
     from .jobs.api import check_checkpoint, check_records
 
 __version__ = "0.1.0"
@@ -35,27 +39,31 @@ __all__ = [
     "guard_input_fn",
     "init_from_checkpoint",
     "input_fn_builder",
+    "install",
     "restore",
+    "uninstall",
 ]
 
 # Loaded on first use, so that importing the package is instant and pulls in no TensorFlow.
 _HOMES = {
     "Finding": "findings",
-    "GuardCallback": "adapters.keras.callback",
     "GuardError": "findings",
-    "GuardHook": "adapters.session.hook",
     "Policy": "findings",
     "Report": "findings",
     "check_checkpoint": "jobs.api",
     "check_records": "jobs.api",
-    "explain_errors": "adapters.explain",
-    "file_based_input_fn_builder": "adapters.data.builders",
-    "guard": "adapters.guarding",
-    "guard_dataset": "adapters.data.inputs",
-    "guard_input_fn": "adapters.data.inputs",
-    "init_from_checkpoint": "adapters.restore.init_checkpoint",
-    "input_fn_builder": "adapters.data.builders",
-    "restore": "adapters.keras.model",
+    "GuardCallback": "integrations.eager.callback",
+    "GuardHook": "integrations.sessions.hook",
+    "explain_errors": "integrations.api",
+    "file_based_input_fn_builder": "integrations.tf_data.builders",
+    "guard": "integrations.api",
+    "guard_dataset": "integrations.tf_data.guarded",
+    "guard_input_fn": "integrations.tf_data.guarded",
+    "init_from_checkpoint": "integrations.sessions.init_checkpoint",
+    "input_fn_builder": "integrations.tf_data.builders",
+    "install": "integrations.api",
+    "restore": "integrations.eager.restores",
+    "uninstall": "integrations.guard",
 }
 
 
@@ -67,3 +75,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext guarded_bert`."""
+    __getattr__("install")()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    __getattr__("uninstall")()

@@ -11,10 +11,12 @@ Shapes = Mapping[str, Optional[Sequence[Optional[int]]]]
 _NUMBER = re.compile(r"\d+")
 # TensorFlow numbers the layers that were given no name, so their numbers say nothing.
 _UNNAMED = re.compile(r"(.*/)?(dense|conv\dd|fully_connected|embedding|Variable|\w*_cell)_\d+/?")
+# What Keras 2 and Keras 3 call the layers of a functional model in its checkpoint.
+_BY_POSITION = re.compile(r"(.*/)?(layer-|layer_with_weights-|_operations/|_layers/)\d+/?")
 
 
 def template(name: str) -> str:
-    """What a variable's name has in common with its twins'."""
+    """What a variable's name has in common with the same variable's in other blocks."""
     return _NUMBER.sub("#", name)
 
 
@@ -24,27 +26,38 @@ def first_block(name: str) -> str | None:
     return match.group() if match else None
 
 
-def is_unnamed(block: str) -> bool:
-    return _UNNAMED.fullmatch(block) is not None
+def is_unnamed(block: str, members: Shapes) -> bool:
+    """Whether it is one layer that the framework numbered."""
+    is_lone = _BY_POSITION.fullmatch(block) and len(_matrices(members)) < 2
+    return bool(is_lone or _UNNAMED.fullmatch(block))
 
 
-def twin_blocks(some: Shapes, others: Shapes) -> dict[str, list[str]]:
-    """Those of `some` that have a twin of their shape in `others`, by the block that differs."""
-    twins = collections.defaultdict(list)
+def depth(block: str, names: Iterable[str]) -> int:
+    """How many blocks of this one's kind hold one of the names."""
+    parts, kind = block.rstrip("/").count("/") + 1, template(block.rstrip("/"))
+    scopes = {"/".join(name.split("/")[:parts]) for name in names}
+    return sum(template(scope) == kind for scope in scopes)
+
+
+def repeated_blocks(some: Shapes, others: Shapes) -> dict[str, list[str]]:
+    """Those of `some` that `others` has in another block, by the block that differs."""
+    alike = collections.defaultdict(list)
     for name, shape in others.items():
-        twins[template(name), shape and tuple(shape)].append(name)
+        alike[template(name), shape and tuple(shape)].append(name)
     blocks = collections.defaultdict(list)
     for name, shape in some.items():
-        found = [_parting(name, twin) for twin in twins[template(name), shape and tuple(shape)]]
+        found = [_parting(name, other) for other in alike[template(name), shape and tuple(shape)]]
         if found:
             blocks[max(found, key=len)].append(name)
     return dict(blocks)
 
 
-def _parting(name: str, twin: str) -> str:
-    """The name up to the first part that is not its twin's."""
+def _parting(name: str, other: str) -> str:
+    """The name up to the first part that is not the other's."""
     parts = name.split("/")
-    depth = next((i for i, pair in enumerate(zip(parts, twin.split("/"))) if len(set(pair)) > 1), 0)
+    depth = next(
+        (i for i, pair in enumerate(zip(parts, other.split("/"))) if len(set(pair)) > 1), 0
+    )
     return "/".join(parts[: depth + 1]) + "/" * (depth + 1 < len(parts))
 
 
@@ -81,7 +94,7 @@ def stacked(shapes: Shapes) -> list[str]:
     return [
         name
         for block, members in blocks.items()
-        if block and not is_unnamed(block) and can_be_stacked(members)
+        if block and not is_unnamed(block, members) and can_be_stacked(members)
         for name in members
     ]
 

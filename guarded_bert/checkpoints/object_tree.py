@@ -10,6 +10,8 @@ from ..families.variables import Variable
 ROOT = 0
 _STEP_COUNTERS = {"iter", "iterations", "_iterations"}  # Every Keras optimizer has one.
 
+_KERAS_3_LISTS = ("_functional", "_operations", "_layers")
+
 
 class Node(NamedTuple):
     children: Mapping[str, int]  # Attribute names, to positions in the list of nodes.
@@ -34,8 +36,20 @@ class ObjectTree:
         """Those of the nodes that are variables, named by their paths."""
         held = ((node, self.nodes[node].variable) for node in nodes)
         return {
-            node: variable._replace(name=self.name(node)) for node, variable in held if variable
+            node: variable._replace(name=self.name(node), label=self._label(node))
+            for node, variable in held
+            if variable
         }
+
+    def _label(self, target: int) -> str:
+        """The path, with the names of `model.summary()` for the layers that Keras has numbered."""
+        node, parts = ROOT, []
+        for name in self.paths[target]:
+            node = self.nodes[node].children[name]
+            if name not in _KERAS_3_LISTS:
+                layer = "" if name.isidentifier() else self.nodes[node].layer_name
+                parts.append(layer or name.lstrip("_"))
+        return "/".join(parts)
 
     def pairs(self, saved: ObjectTree, ours: int = ROOT, theirs: int = ROOT) -> dict[int, int]:
         """Saved nodes to ours. A restore follows equal attribute names down from the roots."""

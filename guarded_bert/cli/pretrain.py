@@ -12,7 +12,6 @@ from __future__ import annotations
 import signal
 from typing import Sequence
 
-from ..adapters.job_state import current_job
 from ..findings import GuardError, Report
 from ..findings.render import render
 from ..jobs.unknown_flags import check_leftovers
@@ -31,7 +30,6 @@ def main(words: Sequence[str]) -> int:
         outcome = run(words)
     except GuardError as error:
         complain(render(error.report.findings, _MOST_LINES))
-        current_job().findings += error.report.findings  # For `run --report`.
         return ERRORS_FOUND
     for key, value in sorted(outcome.results.items()):
         emit(f"{key} = {value!s}")

@@ -17,7 +17,7 @@ _DIMENSIONS = {
 _LAYER = re.compile(r"(?:transformer|encoder)/layer_(?:\._)?(\d{1,9})/")
 
 
-def object_sizes(shapes: Iterable[tuple[str, Sequence[int]]]) -> dict[str, int]:
+def object_sizes(shapes: Iterable[tuple[str, Sequence[int | None]]]) -> dict[str, int]:
     """The config keys that the variables imply. A key on which two encoders differ is left out."""
     values: dict[str, set[int]] = {}
     depth = 0
@@ -25,6 +25,6 @@ def object_sizes(shapes: Iterable[tuple[str, Sequence[int]]]) -> dict[str, int]:
         depth = max([depth, *(int(layer) + 1 for layer in _LAYER.findall(name))])
         for pattern, keys in _DIMENSIONS.items():
             for key, size in zip(keys, shape) if re.search(pattern, name) else ():
-                values.setdefault(key or "", set()).add(size)
+                values.setdefault(key or "", set()).add(size or 0)
     sizes = {key: min(found) for key, found in values.items() if key and len(found) == 1}
     return {**sizes, DEPTH: depth} if sizes and depth else sizes

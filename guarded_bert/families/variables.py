@@ -72,6 +72,11 @@ class Variable(NamedTuple):
     dtype: str = "float32"
     trainable: bool = True
     start: str = "random"  # Its own initializer gives "random" values, one "constant", or "data".
+    label: str = ""  # What the user calls it, where `name` is its path in a tree of objects.
+
+    @property
+    def shown(self) -> str:
+        return self.label or self.name
 
     @property
     def size(self) -> int:

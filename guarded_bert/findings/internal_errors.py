@@ -20,11 +20,15 @@ def catch_internal_errors(what: str, catch: Callable[[Finding], object]) -> Iter
         yield
     except GuardError:
         raise
-    except OSError as error:  # The storage's trouble, which the job may well not have.
-        path = error.filename if isinstance(error.filename, str) else None
-        catch(failed_to_check(what, clip(error.strerror or str(error), 200), path))
     except Exception as error:
-        catch(guard_fault(what, error))
+        catch(finding_for(what, error))
+
+
+def finding_for(what: str, error: Exception) -> Finding:
+    if isinstance(error, OSError):  # The storage's trouble, which the job may well not have.
+        path = error.filename if isinstance(error.filename, str) else None
+        return failed_to_check(what, clip(error.strerror or str(error), 200), path)
+    return guard_fault(what, error)
 
 
 def attempt(what: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 from typing import Any, Iterable
 
 from .finding import ERROR, SEVERITIES, WARNING, Finding
 from .policy import Policy
 from .render import render
-from .text import byte_size, plural
+from .text import byte_size, plural, printable
 
 JSON_VERSION = 1
+
+_HOME = os.path.dirname(os.path.dirname(__file__))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Coverage:
     sampled_records: int = 0  # The rules on the structure of rows saw only this many.
     tensors: int = 0
     scanner: str | None = None
+    rows: int = 0  # Of arrays in memory.
+    batches: int = 0  # Checked as they came to the step.
 
     def __add__(self, other: Coverage) -> Coverage:
         return Coverage(
@@ -35,6 +40,8 @@ class Coverage:
             self.sampled_records + other.sampled_records,
             self.tensors + other.tensors,
             self.scanner or other.scanner,
+            self.rows + other.rows,
+            self.batches + other.batches,
         )
 
     def __str__(self) -> str:
@@ -47,6 +54,10 @@ class Coverage:
                 f"{plural(self.records, 'record')} in {plural(self.files, 'file')} "
                 f"({', '.join(details)})"
             )
+        if self.rows:
+            parts.append(f"{plural(self.rows, 'row')} in memory")
+        if self.batches:
+            parts.append(f"{self.batches:,} batch{'es' * (self.batches > 1)}")
         if self.tensors:
             parts.append(plural(self.tensors, "checkpoint tensor"))
         read = " and ".join(parts) or "no records or tensors"
@@ -128,6 +139,15 @@ class GuardError(Exception):
 
     def __str__(self) -> str:
         return str(self.report)
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the user's own line and the findings, without the frames between."""
+        import traceback
+
+        frames = traceback.extract_tb(self.__traceback__)
+        own = [f for f in frames if "site-packages" not in f.filename and _HOME not in f.filename]
+        where = [f"line {frame.lineno}: {printable(frame.line or '')}" for frame in own[-1:]]
+        return [*where, *str(self).splitlines()]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GuardError, (self.report,)

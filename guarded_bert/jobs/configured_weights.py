@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Iterator, Sequence
 
 from ..checkpoints.format.state_file import current_prefix, step_in_name
+from ..checkpoints.load_report import TRAINER_OPTIONS, LoadReport, Pair
 from ..checkpoints.locate import open_checkpoint
-from ..checkpoints.shape_mismatch import Assignment, Pair, check_shapes_match
-from ..checkpoints.sources import TRAINER_OPTIONS, Source
+from ..checkpoints.shape_mismatch import Assignment, check_shapes_match
 from ..families.config import TABLE_KEYS, VOCABULARY, BertConfig
 from ..families.flags import OUTPUT
 from ..families.layouts import PRETRAINING, Layout
@@ -106,10 +106,10 @@ class JobCheckpoints:
         resumed: str | None,
         fallback: str | None,
     ) -> list[Finding]:
-        sources, problems = self._sources(variables)
+        loads, problems = self._loads(variables)
         first = FirstWeights(
             variables,
-            sources,
+            loads,
             # Without a usable init_checkpoint, untrained weights would only be a consequence.
             mode=None if self._init_problems and not resumed else self._job.mode,
             output_dir=folder,
@@ -134,14 +134,14 @@ class JobCheckpoints:
             f.following("variable-mismatch") if f.rule.startswith(second) else f for f in found
         ]
 
-    def _sources(self, variables: Sequence[Variable]) -> tuple[list[Source], list[Finding]]:
+    def _loads(self, variables: Sequence[Variable]) -> tuple[list[LoadReport], list[Finding]]:
         init, job = self._init, self._job
         if init is None:
             return [], self._init_problems
         if not variables:
             names = [name for name in init.tensors if not is_slot(name) and name != STEP]
-            return [Source(init.prefix, init, {name: name for name in names})], []
+            return [LoadReport(init.prefix, init, {name: name for name in names})], []
         pairs = [Pair(v, init.tensors[v.name]) for v in variables if v.name in init.tensors]
         plan = Assignment.of(pairs, fresh_head=job.fresh_head, grow_vocab=job.grow_vocab)
-        source = Source(init.prefix, init, plan.loads, options=TRAINER_OPTIONS)
-        return [source], check_shapes_match(source, plan.whole, variables, job.flags)
+        load = LoadReport(init.prefix, init, plan.loaded, options=TRAINER_OPTIONS)
+        return [load], check_shapes_match(load._replace(pairs=plan.whole), variables, job.flags)

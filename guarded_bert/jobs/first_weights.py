@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 from typing import Collection, Iterator, Mapping, NamedTuple, Sequence
 
+from ..checkpoints.check_load import check_load
 from ..checkpoints.damage import DataCheck
 from ..checkpoints.format.checkpoint import OBJECT_GRAPH, Checkpoint
 from ..checkpoints.format.state_file import step_in_name
 from ..checkpoints.format.tensor_bytes import is_all_zeros
 from ..checkpoints.latest import Latest, latest_checkpoint, make_current
+from ..checkpoints.load_report import TRAINER_OPTIONS, LoadOptions, LoadReport, missing
 from ..checkpoints.locate import open_checkpoint
-from ..checkpoints.sources import TRAINER_OPTIONS, Options, Source, unloaded
-from ..checkpoints.verdict import check_loaded
 from ..families.flags import OUTPUT
 from ..families.variables import Variable, is_slot
 from ..findings import ERROR, NOTE, Coverage, Finding, Flags, attempt
@@ -28,7 +28,7 @@ class FirstWeights(NamedTuple):
     """All that decides a session's first weights."""
 
     variables: Sequence[Variable]  # Empty if the model is not known.
-    sources: Sequence[Source] = ()
+    loads: Sequence[LoadReport] = ()
     allow_missing: Collection[str] = ()
     mode: str | None = None
     output_dir: str | None = None
@@ -39,17 +39,17 @@ class FirstWeights(NamedTuple):
     incomplete: bool = False  # More may load before the first step.
     thorough: bool = False
     flags: Flags = Flags()
-    options: Options = Options()
+    options: LoadOptions = LoadOptions()
 
 
-class Verdict(NamedTuple):
+class StartingWeights(NamedTuple):
     findings: Sequence[Finding]
     coverage: Coverage
     origin: str  # One line on where the weights come from.
     restored: str | None  # The checkpoint that the session will restore.
 
 
-def judge(first: FirstWeights) -> Verdict:
+def judge(first: FirstWeights) -> StartingWeights:
     latest = Latest()
     if first.output_dir and not first.restore:
         latest = latest_checkpoint(first.output_dir, first.flags)
@@ -59,7 +59,7 @@ def judge(first: FirstWeights) -> Verdict:
         findings = attempt("the checkpoint to restore", lambda: checks.restoring(prefix))
     else:
         findings = attempt("the first weights", lambda: checks.initialising(latest.problem))
-    return Verdict(findings, checks.coverage, checks.origin, prefix)
+    return StartingWeights(findings, checks.coverage, checks.origin, prefix)
 
 
 class _Checks:
@@ -71,22 +71,18 @@ class _Checks:
     def initialising(self, overlooked: Finding | None) -> Iterator[Finding]:
         """`overlooked` says why TensorFlow finds no checkpoint in output_dir."""
         first, untrained = self._first, []
-        if first.sources:
-            self.origin = f"the weights come from {listing(s.prefix for s in first.sources)}"
-        for source in first.sources:
-            if source.checkpoint:
-                yield from self._data(
-                    source.checkpoint, None if first.saved is None else source.loads
-                )
+        if first.loads:
+            self.origin = f"the weights come from {listing(s.path for s in first.loads)}"
+        for load in first.loads:
+            if load.checkpoint:
+                yield from self._data(load.checkpoint, None if first.saved is None else load.loaded)
         if first.variables and not first.incomplete:
-            yield from check_loaded(
-                first.variables, first.sources, first.allow_missing, first.flags
-            )
+            yield from check_load(first.variables, first.loads, first.allow_missing, first.flags)
         if not first.incomplete:
-            untrained = self._untrained(unloaded(first.variables, first.sources), None)
+            untrained = self._untrained(missing(first.variables, first.loads), None)
         for finding in untrained:
             yield finding.following("weights-not-loaded", "checkpoint-format", "checkpoint-path")
-        is_read = {files.absolute(source.prefix) for source in first.sources}
+        is_read = {files.absolute(load.path) for load in first.loads}
         if overlooked and files.absolute(overlooked.expected or "") not in is_read:
             if first.mode not in (EVALUATE, PREDICT):
                 yield overlooked
@@ -118,11 +114,11 @@ class _Checks:
         yield from (self._add_recovery_help(each, folder) for each in self._data(checkpoint, read))
         if step != 0:
             if first.mode not in (EVALUATE, PREDICT):
-                yield from resuming.notes_on_resuming(first.sources, checkpoint, step)
+                yield from resuming.notes_on_resuming(first.loads, checkpoint, step)
             return
         if folder and not first.deliberate:
-            yield from resuming.leftovers(first.sources, checkpoint, folder, first.flags)
-        fresh = unloaded(first.variables, first.sources)
+            yield from resuming.leftovers(first.loads, checkpoint, folder, first.flags)
+        fresh = missing(first.variables, first.loads)
         vectors = (checkpoint.tensors.get(v.name) for v in fresh if v.name.endswith("bias"))
         # Converted weights may be saved at step 0 too, but their biases are not all zero.
         if step_in_name(prefix) == 0 and all(is_all_zeros(bias) for bias in vectors if bias):
@@ -148,7 +144,7 @@ class _Checks:
         first = self._first
         if first.mode not in (EVALUATE, PREDICT):
             return []
-        arguments = (first.variables, first.sources, first.output_dir, first.flags)
+        arguments = (first.variables, first.loads, first.output_dir, first.flags)
         return list(check_trained(first.mode, fresh, restored, *arguments))
 
     def _add_recovery_help(self, finding: Finding, folder: str | None) -> Finding:

@@ -13,10 +13,9 @@ from ..checkpoints.format.checkpoint import OBJECT_GRAPH, Checkpoint
 from ..checkpoints.format.object_graph import SavedObjects, read_objects
 from ..checkpoints.format.state_file import current_prefix, prefixes_in, step_in_name
 from ..checkpoints.latest import make_current
+from ..checkpoints.load_report import Pair
 from ..checkpoints.locate import open_checkpoint
 from ..checkpoints.object_tree import ObjectTree
-from ..checkpoints.shape_mismatch import Pair, check_shapes_match
-from ..checkpoints.sources import Source
 from ..families.config import DEPTH, BertConfig
 from ..families.flags import INIT
 from ..families.object_models import object_sizes
@@ -58,28 +57,27 @@ def check_reading(
     return [add_recovery_help(finding, checkpoint.prefix) for finding in findings]
 
 
-def check_pairs(
-    checkpoint: Checkpoint, saved: SavedObjects, model: ObjectTree, paired: Mapping[int, int]
-) -> list[Finding]:
-    """`paired` takes saved nodes to the model's."""
+def paired_variables(saved: SavedObjects, model: ObjectTree) -> list[Pair]:
+    """The weights that a restore pairs or, if all of those fit, every variable."""
+    paired = model.pairs(saved.tree)
     variables = model.variables([node for node in paired.values() if node in model.paths])
-    both = [(node, saved.tensors[n]) for n, node in paired.items() if n in saved.tensors]
     # Types are left to TensorFlow, since some variables cast what they are given.
-    pairs = {n: Pair(variables[n]._replace(dtype=t.dtype), t) for n, t in both if n in variables}
+    pairs = {
+        ours: Pair(variables[ours]._replace(dtype=tensor.dtype), tensor)
+        for theirs, tensor in saved.tensors.items()
+        for ours in [paired.get(theirs, -1)]
+        if ours in variables
+    }
     weights = [pair for node, pair in pairs.items() if node in model.weights]
-    needed = [tensor.name for _, tensor in both] + _awaited(saved, model, paired)
-    source = Source(checkpoint.prefix, checkpoint)
-    misfits = check_shapes_match(source, weights) or check_shapes_match(
-        source, list(pairs.values())
-    )
-    sizes = sizes_of(saved)
-    help = "build the model with the checkpoint's sizes"
-    help += f", {json.dumps(sizes, sort_keys=True)}" if sizes else ""
-    help += "; or restore only the part that fits, such as the encoder"
-    return [
-        *check_reading(checkpoint, needed, {t.name for v, t in weights if v.trainable}),
-        *(dataclasses.replace(misfit, help=help) for misfit in misfits),
-    ]
+    return list(pairs.values()) if all(pair.fits for pair in weights) else weights
+
+
+def check_tensors(checkpoint: Checkpoint, saved: SavedObjects, model: ObjectTree) -> list[Finding]:
+    """Damage to what a restore into this model reads, now or once the model is built."""
+    paired = model.pairs(saved.tree)
+    read = {paired[node]: tensor.name for node, tensor in saved.tensors.items() if node in paired}
+    trained = {read.get(node, "") for node, weight in model.weights.items() if weight.trainable}
+    return check_reading(checkpoint, [*read.values(), *_awaited(saved, model, paired)], trained)
 
 
 def _awaited(saved: SavedObjects, model: ObjectTree, paired: Mapping[int, int]) -> list[str]:

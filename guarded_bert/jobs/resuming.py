@@ -6,8 +6,8 @@ import os
 from typing import Iterator, Sequence
 
 from ..checkpoints.format.checkpoint import Checkpoint
-from ..checkpoints.shape_mismatch import Pair, describe_keys, describe_misfits, differing_keys
-from ..checkpoints.sources import Source
+from ..checkpoints.load_report import LoadReport, Pair
+from ..checkpoints.shape_mismatch import describe_keys, describe_mismatched, differing_keys
 from ..families.flags import INIT, OUTPUT
 from ..families.variables import Variable
 from ..findings import NOTE, Finding, Flags
@@ -31,8 +31,8 @@ def mismatch(
     """`saved` is what the restore reads. `folder` is the job's own, if the checkpoint is there."""
     absent = [variable.name for variable in saved if variable.name not in checkpoint.tensors]
     pairs = [Pair(v, checkpoint.tensors[v.name]) for v in saved if v.name in checkpoint.tensors]
-    misfits = [pair for pair in pairs if not pair.fits]
-    if not absent and not misfits:
+    mismatched = [pair for pair in pairs if not pair.fits]
+    if not absent and not mismatched:
         return None
     trained = {variable.name for variable in variables if variable.trainable}
     lacking = [name for name in absent if name in trained]
@@ -41,10 +41,10 @@ def mismatch(
         name = flags.name(OUTPUT, folder)
         place, help = f"the checkpoint in {name}", use_another_folder(folder, flags)
         notes.append(f"{name} is the cause: a checkpoint there wins over any initial checkpoint")
-    if misfits or lacking:
+    if mismatched or lacking:
         keys = differing_keys(pairs)
         message = f"{place} is of another model" + (f": {describe_keys(keys)}" if keys else "")
-        notes += describe_misfits(misfits, 2)
+        notes += describe_mismatched(mismatched, 2)
         notes += [f"it lacks {listing(fold_names(lacking, trained))}"] if lacking else []
     else:
         message = f"{place} has weights, but not the optimizer's slots or the step to resume with"
@@ -56,40 +56,40 @@ def mismatch(
         "resume-mismatch",
         message,
         path=checkpoint.prefix,
-        name=misfits[0].variable.name if misfits else (lacking or absent)[0],
-        count=len(absent) + len(misfits),
+        name=mismatched[0].variable.name if mismatched else (lacking or absent)[0],
+        count=len(absent) + len(mismatched),
         notes=tuple(notes),
         help=help,
     )
 
 
 def notes_on_resuming(
-    sources: Sequence[Source], restored: Checkpoint, step: int | None
+    loads: Sequence[LoadReport], restored: Checkpoint, step: int | None
 ) -> Iterator[Finding]:
-    for source in _others(sources, restored):
-        message = f"resuming from step {step}, so {source.prefix} is not read"
+    for load in _others(loads, restored):
+        message = f"resuming from step {step}, so {load.path} is not read"
         yield Finding("init-checkpoint-ignored", message, NOTE, path=restored.prefix)
 
 
 def leftovers(
-    sources: Sequence[Source], restored: Checkpoint, folder: str, flags: Flags
+    loads: Sequence[LoadReport], restored: Checkpoint, folder: str, flags: Flags
 ) -> Iterator[Finding]:
     """For a checkpoint of step 0 in the job's own folder."""
-    for source in _others(sources, restored):
-        differing = _differing(source, restored)
+    for load in _others(loads, restored):
+        differing = _differing(load, restored)
         if differing:
             yield Finding(
                 "init-checkpoint-ignored",
                 f"a leftover step-0 checkpoint in {flags.name(OUTPUT, folder)} wins over "
-                f"{flags.name(INIT, source.prefix)}",
+                f"{flags.name(INIT, load.path)}",
                 path=restored.prefix,
                 name=differing[0],
-                expected=source.prefix,
+                expected=load.path,
                 found=restored.prefix,
                 count=len(differing),
                 notes=(
-                    f"{len(differing)} of {plural(len(source.loads), 'weight')} there differ "
-                    f"from those of {source.prefix}",
+                    f"{len(differing)} of {plural(len(load.loaded), 'weight')} there differ "
+                    f"from those of {load.path}",
                     "a run that crashes leaves such a checkpoint, and it is restored even if the "
                     "log says that the initial one is",
                 ),
@@ -97,15 +97,15 @@ def leftovers(
             )
 
 
-def _others(sources: Sequence[Source], restored: Checkpoint) -> list[Source]:
-    return [s for s in sources if files.absolute(s.prefix) != files.absolute(restored.prefix)]
+def _others(loads: Sequence[LoadReport], restored: Checkpoint) -> list[LoadReport]:
+    return [s for s in loads if files.absolute(s.path) != files.absolute(restored.prefix)]
 
 
-def _differing(source: Source, restored: Checkpoint) -> list[str]:
+def _differing(load: LoadReport, restored: Checkpoint) -> list[str]:
     """The loaded variables whose saved checksum is not their init tensor's."""
-    tensors = source.checkpoint.tensors if source.checkpoint else {}
+    tensors = load.checkpoint.tensors if load.checkpoint else {}
     differing = []
-    for name, tensor in source.loads.items():
+    for name, tensor in load.loaded.items():
         ours, theirs = restored.tensors.get(name), tensors.get(tensor)
         if not (ours and theirs):
             continue

@@ -6,9 +6,8 @@ import os
 from typing import Iterator, Sequence
 
 from ..checkpoints.format.state_file import prefixes_in, step_in_name
+from ..checkpoints.load_report import LoadReport, Pair, folded
 from ..checkpoints.locate import open_checkpoint
-from ..checkpoints.shape_mismatch import Pair
-from ..checkpoints.sources import Source, folded
 from ..families.flags import DO_TRAIN, INIT, OUTPUT
 from ..families.variables import Variable, encoder_part
 from ..findings import Finding, Flags
@@ -25,23 +24,23 @@ def check_trained(
     fresh: Sequence[Variable],
     restored: str | None,
     variables: Sequence[Variable],
-    sources: Sequence[Source],
+    loads: Sequence[LoadReport],
     folder: str | None,
     flags: Flags,
 ) -> Iterator[Finding]:
-    """`fresh` load from no source. `restored` is a checkpoint of step 0, if the session has one."""
+    """`fresh` load from no load. `restored` is a checkpoint of step 0, if the session has one."""
     # What starts at a constant among loaded variables, as a marker does, leaves them as they were.
-    loaded = {name.rpartition("/")[0] for source in sources for name in source.loads} - {""}
+    loaded = {name.rpartition("/")[0] for load in loads for name in load.loaded} - {""}
     fresh = [v for v in fresh if v.start == "random" or v.name.rpartition("/")[0] not in loaded]
-    if not fresh and (variables or sources or restored or not folder):
+    if not fresh and (variables or loads or restored or not folder):
         return
     why = f"{restored} was saved before any training" if restored else "there is nothing to restore"
-    why += f", and {listing(s.prefix for s in sources)} does not supply these" if sources else ""
-    nearby = _nearby(folder, variables, sources) if folder else []
+    why += f", and {listing(s.path for s in loads)} does not supply these" if loads else ""
+    nearby = _nearby(folder, variables, loads) if folder else []
     switch = flags.usual(DO_TRAIN)
     help = "train first" + (f", with --{switch}" if switch else "")
-    if nearby and sources and not restored:
-        help += f"; or probably {flags.advise(Change(INIT, sources[-1].prefix, nearby[0]))}"
+    if nearby and loads and not restored:
+        help += f"; or probably {flags.advise(Change(INIT, loads[-1].path, nearby[0]))}"
     elif nearby and not is_in(folder, nearby[0]):
         help += f"; or probably {flags.advise(Change(OUTPUT, folder, os.path.dirname(nearby[0])))}"
     elif folder:
@@ -61,7 +60,7 @@ def check_trained(
     yield finding.softened("only models with a pooled output use these") if only_pooler else finding
 
 
-def _nearby(folder: str, variables: Sequence[Variable], sources: Sequence[Source]) -> list[str]:
+def _nearby(folder: str, variables: Sequence[Variable], loads: Sequence[LoadReport]) -> list[str]:
     folder = folder.rstrip("/")
     parent = os.path.dirname(folder)
     inside = [os.path.join(folder, name) for name in files.names_in(folder)[:50]]
@@ -69,7 +68,7 @@ def _nearby(folder: str, variables: Sequence[Variable], sources: Sequence[Source
     newest = (
         p for place in dict.fromkeys([folder, *inside, *beside]) for p in prefixes_in(place)[:1]
     )
-    known = {source.prefix for source in sources}
+    known = {load.path for load in loads}
     trained = [prefix for prefix in newest if step_in_name(prefix) and prefix not in known]
     return [prefix for prefix in trained[:_MOST_CANDIDATES] if _supplies(prefix, variables)]
 

@@ -135,8 +135,6 @@ class Expectation:
 
     def weighed(self, finding: Finding) -> Finding:
         """The finding, as a warning if the pipeline may never come to the records that it names."""
-        if finding.rule == "no-records" and self.blended:
-            return finding.softened("the job has read records from other shards")
         certain = finding.throughout or finding.rule in ("no-input-files", "no-records")
         if certain or not self.gap or self.gap.kind < _SPARED_BY.get(finding.rule, UNPARSED):
             return finding

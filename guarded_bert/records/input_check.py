@@ -99,6 +99,10 @@ class InputCheck:
         self.file_set = again.file_set
         return list(self._judge(again, reader).errors)
 
+    def judged_files(self) -> list[RecordFile]:
+        """What is known of each file, from reading it or from the manifest."""
+        return self._reading.as_judged()
+
     def unread(self) -> list[str]:
         """The files that `read_the_rest` would read."""
         return self._reading.unread()

@@ -57,25 +57,32 @@ def check_overlap(
     if example:
         theirs, ours = example
         texts = [shown(text, vocabulary) for text, _ in texts_in(ours, roles, None)]
-        yield Finding(
-            "train-eval-overlap",
-            f"{'' if is_whole else 'at least '}{shared:,} of {plural(total, 'evaluation row')} "
-            f"({shared / total:.1%}) are also training rows",
-            severity=WARNING if shared >= _NATURAL_SHARE * total else NOTE,
-            path=theirs.path,
-            record=theirs.record,
-            offset=theirs.offset,
-            name=roles.tokens,
-            found=round(shared / total, 4),
-            count=shared,
-            notes=(f"this one is record {ours.record} of {ours.path}: {texts[0]}",),
-            help="take these rows out of one of the two sets, or the score will be too good",
+        example_note = f"this one is record {ours.record} of {ours.path}: {texts[0]}"
+        finding = overlap_finding(shared, total, roles.tokens, example_note, is_whole=is_whole)
+        yield dataclasses.replace(
+            finding, path=theirs.path, record=theirs.record, offset=theirs.offset
         )
     elif not is_whole:
         why = f"the scan budget of {seconds:g} s ran out"
         help = f"run `guarded-bert check` with --{INPUT.flag} and --{EVAL_INPUT.flag}"
         finding = unchecked("the overlap of training and evaluation", why, help=help)
         yield dataclasses.replace(finding, severity=NOTE)
+
+
+def overlap_finding(
+    shared: int, total: int, name: str, example: str, *, is_whole: bool = True
+) -> Finding:
+    return Finding(
+        "train-eval-overlap",
+        f"{'' if is_whole else 'at least '}{shared:,} of {plural(total, 'evaluation row')} "
+        f"({shared / total:.1%}) are also training rows",
+        severity=WARNING if shared >= _NATURAL_SHARE * total else NOTE,
+        name=name,
+        found=round(shared / total, 4),
+        count=shared,
+        notes=(example,),
+        help="take these rows out of one of the two sets, or the score will be too good",
+    )
 
 
 def shares_files(first: InputCheck, second: InputCheck) -> bool:

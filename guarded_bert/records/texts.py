@@ -20,7 +20,7 @@ from .scan.sample import Row
 from .scan.summary import Shape, Summary
 
 _MOST_TEXTS = 512
-_SHORTEST_TEXT = 8  # A shorter list that indexes a table holds categories.
+SHORTEST_TEXT = 8  # A shorter list that indexes a table holds categories.
 
 
 class Vocabulary(NamedTuple):
@@ -63,7 +63,7 @@ class Roles(NamedTuple):
         scalars = [name for name, (_, length) in shapes.items() if length == 1]
         lists = [name for name, (kind, length) in shapes.items() if kind == INT64 and length != 1]
         tables = [name for name in lists if name in bounds and bounds[name].unit != CLASSES]
-        tables = [name for name in tables if shapes[name][1] >= _SHORTEST_TEXT]
+        tables = [name for name in tables if shapes[name][1] >= SHORTEST_TEXT]
         tables.sort(key=lambda name: -bounds[name].value)
         classes = [name for name in scalars if name in bounds and bounds[name].unit == CLASSES]
         labels = [name for name in (*classes, *names.CLASS_LABELS) if not read or name in read]

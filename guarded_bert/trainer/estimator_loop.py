@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
-from ..adapters import compat
-from ..adapters.compat import tf
-from ..adapters.guarding import guard
+from ..integrations import compat
+from ..integrations.compat import tf
+from ..integrations.api import guard
 from ..checkpoints.format.state_file import current_prefix, step_in_name
 from .model import metrics
 from .task import Task

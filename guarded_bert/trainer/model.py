@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Mapping, NamedTuple
 
-from ..adapters.compat import tf
+from ..integrations.compat import tf
 from ..families.config import BertConfig
 
 Tensor = Any

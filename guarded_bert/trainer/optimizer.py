@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..adapters.compat import tf
+from ..integrations.compat import tf
 from ..families.variables import SLOT_SUFFIXES
 
 _WEIGHT_DECAY = 0.01

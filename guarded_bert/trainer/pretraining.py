@@ -8,11 +8,11 @@ import os
 import warnings
 from typing import Any, NamedTuple
 
-from ..adapters import compat
-from ..adapters.explain import explain_errors
-from ..adapters.job_state import running
+from ..integrations import compat
+from ..integrations.api import explain_errors
+from ..integrations.guard import turn_on
 from ..checkpoints.format.state_file import current_prefix
-from ..checkpoints.sources import TRAINER_OPTIONS
+from ..checkpoints.load_report import TRAINER_OPTIONS, LoadOptions
 from ..diagnose.diagnosis import GET_ESTIMATOR
 from ..findings import Finding, Policy, Report
 from ..findings.log import say
@@ -37,19 +37,22 @@ class Outcome(NamedTuple):
 def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> Outcome:
     """Raises GuardError with all findings at once. `earlier` has those on the command line."""
     quieten_tensorflow()
-    with running() as this:  # Under the launcher it is that one's job, which may be a dry run.
-        this.flags, this.options = job.flags, TRAINER_OPTIONS
-        report = earlier if guards_disabled() else earlier + check_job(job, policy)
-        report.raise_for_errors()  # Unlike the adapters' errors, this imports no TensorFlow.
-        this.announce(report)
-        config, problems = load_config(job.bert_config)
-        Report.of(problems).raise_for_errors()  # No policy can make a model from a bad config.
-        assert config is not None and job.output_dir is not None
-        require_tensorflow(job.use_tpu)
-        patterns = job.patterns or ()  # As typed, so that a second look gives the same findings.
-        paths = input_paths.expand(patterns)[0] if guards_disabled() else patterns
+    report = earlier if guards_disabled() else earlier + check_job(job, policy)
+    report.raise_for_errors()  # Unlike the monitor's errors, this imports no TensorFlow.
+    monitor = turn_on().monitor  # Under the launcher it is that one's, and may be a dry run.
+    monitor.reporter.announce(report)
+    config, problems = load_config(job.bert_config)
+    Report.of(problems).raise_for_errors()  # No policy can make a model from a bad config.
+    assert config is not None and job.output_dir is not None
+    require_tensorflow(job.use_tpu)
+    patterns = job.patterns or ()  # As typed, so that a second look gives the same findings.
+    paths = input_paths.expand(patterns)[0] if guards_disabled() else patterns
+    monitor.script.own_flags, monitor.script.options = job.flags, TRAINER_OPTIONS
+    try:
         with explain_errors(policy=policy):
             return _run(Task(job, schedule, policy, config, paths, job.output_dir))
+    finally:
+        monitor.script.own_flags, monitor.script.options = None, LoadOptions()
 
 
 def quieten_tensorflow() -> None:

@@ -6,7 +6,7 @@ import datetime
 import time
 from typing import Any
 
-from ..adapters.compat import tf
+from ..integrations.compat import tf
 from ..findings.log import say
 
 _SECONDS_BETWEEN_LINES = 10.0

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any, Sequence
 
-from ..adapters.compat import tf
-from ..adapters.session.hook import GuardHook
+from ..integrations.compat import tf
+from ..integrations.sessions.hook import GuardHook
 from .model import Outputs, metrics
 from .task import Task
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from ..adapters.compat import tf
-from ..adapters.data.builders import InputFn, input_fn_builder
-from ..adapters.restore.init_checkpoint import init_from_checkpoint
+from ..integrations.compat import tf
+from ..integrations.tf_data.builders import InputFn, input_fn_builder
+from ..integrations.sessions.init_checkpoint import init_from_checkpoint
 from ..families.config import BertConfig
 from ..families.layouts import LENGTH, PREDICTIONS
 from ..findings import Policy

@@ -7,7 +7,7 @@ import signal
 import threading
 from typing import Any, Iterator
 
-from ..adapters.compat import tf
+from ..integrations.compat import tf
 
 
 class TerminationHook(tf.train.SessionRunHook):

@@ -93,6 +93,18 @@ RULES = (
         stands_for=("InvalidArgumentError",),
     ),
     Rule(
+        "undecodable-record",
+        "error",
+        "A function of the input pipeline fails on a record",
+        meaning="The record parses, and then decode_raw, reshape, parse_tensor or an image decoder "
+        "fails on one of its features. TensorFlow names neither the file nor the feature, so a "
+        "running job looks for the record after the failure.",
+        fix="Decode the feature with the type and shape that it was written with, or write the "
+        "data again without that record.",
+        switch_off="Switching it off only restores TensorFlow's own message.",
+        stands_for=("InvalidArgumentError",),
+    ),
+    Rule(
         "unreadable-file",
         "error",
         "A file cannot be opened or read",

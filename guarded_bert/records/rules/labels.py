@@ -20,7 +20,7 @@ from ..format.example import INT64
 from ..scan.record_file import RecordFile
 from ..scan.sample import Row, rows
 
-_FEWEST_ROWS, _FEWEST_SENTENCE_PAIRS = 20, 50
+FEWEST_ROWS, _FEWEST_SENTENCE_PAIRS = 20, 50
 _PAIRS, _MOST_FILES = 128, 16
 _SHORTEST_REACH = 48  # A batch mixes about this many, even if the reader does not.
 _MOST_STREAMED = 400_000  # Records of compressed files, in which one cannot seek.
@@ -38,7 +38,7 @@ def check_labels(
     summaries = [file.known.features.get(label) for file in files]
     ends = {end.value for each in summaries if each for r in each.ranges.values() for end in r}
     count = sum(file.known.examples for file in files)
-    if len(ends) == 1 and count >= _FEWEST_ROWS and all(file.finished for file in files):
+    if len(ends) == 1 and count >= FEWEST_ROWS and all(file.finished for file in files):
         (value,) = ends
         yield Finding(
             "degenerate-labels",

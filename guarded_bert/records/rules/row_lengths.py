@@ -20,7 +20,7 @@ def check_row_lengths(texts: Texts, flags: Flags) -> Iterator[Finding]:
     lengths = sorted(len(text.ids) for text in texts.items)
     if width is None or roles.is_pretraining or len(lengths) < _FEWEST_ROWS:
         return
-    name, path = flags.name(SIZES[LENGTH], width), texts.items[0].row.path
+    name, path = flags.name(SIZES[LENGTH], width), texts.items[0].row.path or None
     # Question answering slides a window over its text, and loses none.
     has_windows = ANSWER_STARTS in roles.shapes
     full = lengths.count(width) / len(lengths)

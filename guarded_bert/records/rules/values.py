@@ -8,7 +8,6 @@ from typing import Iterator, Mapping, NamedTuple
 from ...families.config import LABELS, SEGMENTS, VOCABULARY
 from ...families.layouts import WEIGHT
 from ...findings import Finding
-from ...findings.advice import Change, Setting
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..format.example import FLOAT, INT64
@@ -31,8 +30,6 @@ class Bound(NamedTuple):
     value: int
     source: str
     unit: str = ROWS
-    op: str | None = None  # The graph's op that takes the feature.
-    ignores_negatives: bool = False
 
 
 class _Breach(NamedTuple):
@@ -104,8 +101,8 @@ def _breach(
     if INT64 not in want.slot.kinds or INT64 not in feature.ranges:
         return None
     low, high = feature.ranges[INT64]
-    if want.name in bounds:
-        return _beyond_the_graphs(bounds[want.name], below, low, high, reader)
+    if want.name in bounds:  # A running job evaluates what its step does with this feature.
+        return None
     breach = _beyond_the_layouts(want, low, high, reader, bounds)
     if not breach and reader.casts_to_int32 and (high.value >= _INT32 or low.value < -_INT32):
         at = high if high.value >= _INT32 else low
@@ -121,24 +118,6 @@ def _doubt(reader: Expectation, bounds: Mapping[str, Bound]) -> str | None:
     return _GUESS if reader.guessed and VOCABULARY not in bounds else None
 
 
-def _beyond_the_graphs(
-    bound: Bound, key: object, low: Extreme, high: Extreme, reader: Expectation
-) -> _Breach | None:
-    note = f"{bound.op} takes it, and has its size from {bound.source}"
-    if high.value >= bound.value:
-        needed = int(high.value) + 1
-        change = Change(Setting("", f"the number of {bound.unit}"), bound.value, needed)
-        help = f"{reader.flags.advise(change)} or more if the data is right; else write it again"
-        complaint = f"but {bound.source} has {bound.value} {bound.unit}"
-        # A table and the head that is tied to it share their key, and are one cause.
-        cause = key if isinstance(key, str) else bound.source
-        return _Breach(cause, complaint, bound.value, high, _help(key, needed) or help, note)
-    if low.value < 0:
-        doubt = "it gives all zeros there, which may be meant" if bound.ignores_negatives else None
-        return _Breach("negative", "but it cannot be negative", 0, low, note=note, doubt=doubt)
-    return None
-
-
 def _beyond_the_layouts(
     want: Wanted, low: Extreme, high: Extreme, reader: Expectation, bounds: Mapping[str, Bound]
 ) -> _Breach | None:
@@ -147,7 +126,7 @@ def _beyond_the_layouts(
         return _Breach(want.name, f"but it must be below {below}", below, high, doubt=doubt)
     if isinstance(below, str) and below in bounds and high.value >= bounds[below].value:
         limit, source, *_ = bounds[below]
-        help = _help(below, int(high.value) + 1) or _REWRITE
+        help = size_help(below, int(high.value) + 1) or _REWRITE
         note = f"{below} comes from {source}"
         return _Breach(below, f"but {below} is {limit}", limit, high, help, note)
     if isinstance(below, str) and below in reader.sizes and high.value >= reader.sizes[below]:
@@ -159,7 +138,7 @@ def _beyond_the_layouts(
     return None
 
 
-def _help(key: object, needed: int) -> str | None:
+def size_help(key: object, needed: int) -> str | None:
     if key in (VOCABULARY, SEGMENTS) and needed <= _INT32:
         return (
             "use the config and vocabulary that made the data, or write the data again; "

@@ -1,1 +1,0 @@
-"""TensorFlow. An adapter learns facts and hands them to the checks."""

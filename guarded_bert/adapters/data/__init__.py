@@ -1,1 +1,0 @@
-"""Guarding tf.data pipelines."""

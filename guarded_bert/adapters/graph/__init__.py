@@ -1,1 +1,0 @@
-"""Facts read from a graph."""

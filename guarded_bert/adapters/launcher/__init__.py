@@ -1,1 +1,0 @@
-"""Guarding a script that knows nothing of the guard."""

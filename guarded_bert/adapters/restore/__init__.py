@@ -1,1 +1,0 @@
-"""Guarding the calls that load weights."""

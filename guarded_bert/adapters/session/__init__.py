@@ -1,1 +1,0 @@
-"""Guarding sessions and Estimators."""

@@ -1,0 +1,1 @@
+"""What the frameworks do, reported to the monitor. No decision is made here."""

@@ -1,0 +1,91 @@
+"""Keras 2, Keras 3 and tf_keras."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any, Callable, Mapping
+
+METHODS = ("fit", "evaluate", "predict")
+
+
+def is_keras_3(model: Any) -> bool:
+    return hasattr(type(model), "stateless_call")
+
+
+def is_model(value: object) -> bool:
+    return all(hasattr(type(value), name) for name in (*METHODS, "load_weights"))
+
+
+def input_adapter(package: str) -> tuple[tuple[str, ...], str] | None:
+    """Where Keras has an adapter for the data, and is about to ask it for a dataset.
+
+    None for a Keras 3 that does not run on TensorFlow.
+    """
+    keras = sys.modules[package]
+    if not hasattr(keras, "ops"):
+        modules = (f"{package}.src.engine.data_adapter", f"{package}.engine.data_adapter")
+        return modules, "DataHandler._configure_dataset_and_inferred_steps"
+    is_ours = keras.backend.backend() == "tensorflow"
+    return (("keras.src.trainers.epoch_iterator",), "EpochIterator.__init__") if is_ours else None
+
+
+def change_dataset(handler: Any, change: Callable[[Any], Any]) -> None:
+    """Has the adapter hand out `change(dataset)`, the one time that it is asked."""
+    is_3 = hasattr(handler, "data_adapter")
+    adapter, name = (handler.data_adapter, "get_tf_dataset") if is_3 else (handler._adapter, "get_dataset")
+    original = getattr(adapter, name)
+
+    def changed() -> Any:
+        delattr(adapter, name)
+        return change(original())
+
+    setattr(adapter, name, changed)
+
+
+def is_validation(arguments: Mapping[str, Any]) -> bool:
+    return bool(arguments.get("_use_cached_eval_dataset", arguments.get("use_cached_eval_dataset")))
+
+
+def steps_per_call(model: Any) -> int:
+    if is_keras_3(model):
+        return model.steps_per_execution
+    return 1 if model._steps_per_execution is None else int(model._steps_per_execution.numpy())
+
+
+def first_epoch(model: Any, arguments: Mapping[str, Any]) -> int:
+    return getattr(model, "_initial_epoch", None) or arguments["initial_epoch"]
+
+
+def reads_checkpoints(model: Any) -> bool:
+    """Whether load_weights takes TensorFlow's own format, as Keras 2's does."""
+    return hasattr(model, "_checkpoint")
+
+
+def sublayers(layer: Any) -> list[Any]:
+    return list(layer._flatten_layers(include_self=False, recursive=False))
+
+
+def own_weights(layer: Any) -> list[Any]:
+    kind = "variables" if is_keras_3(layer) else "weights"
+    return [*getattr(layer, f"_trainable_{kind}"), *getattr(layer, f"_non_trainable_{kind}")]
+
+
+def weights_of(model: Any) -> list[Any]:
+    """Keras 2 raises for the weights of a model that is not built."""
+    try:
+        return list(model.weights)
+    except ValueError:
+        return []
+
+
+def callback_class() -> Any:
+    """Not through tf.keras, which transformers points at a package that may not be installed."""
+    return (sys.modules.get("tf_keras") or importlib.import_module("keras")).callbacks.Callback
+
+
+def suit_every_keras(callback: Any) -> None:
+    """Keras 2 asks a callback these things, and one of Keras 3 has no answers."""
+    callback._supports_tf_logs, callback._chief_worker_only = True, None
+    for mode in ("train", "test", "predict"):
+        setattr(callback, f"_implements_{mode}_batch_hooks", bool)

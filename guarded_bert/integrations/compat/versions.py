@@ -1,0 +1,48 @@
+"""Which TensorFlow this is, and where it keeps what the integrations patch."""
+
+from __future__ import annotations
+
+import sys
+
+_PYTHON = "tensorflow.python"
+
+SESSION = f"{_PYTHON}.client.session"
+MONITORED_SESSION = f"{_PYTHON}.training.monitored_session"
+HOOKS = f"{_PYTHON}.training.basic_session_run_hooks"
+SAVER = f"{_PYTHON}.training.saver"
+CHECKPOINT_UTILS = f"{_PYTHON}.training.checkpoint_utils"
+GRAPHS = f"{_PYTHON}.framework.ops"
+MANAGEMENT = (
+    f"{_PYTHON}.checkpoint.checkpoint_management",
+    f"{_PYTHON}.training.checkpoint_management",
+)
+CHECKPOINT = (f"{_PYTHON}.checkpoint.checkpoint", f"{_PYTHON}.training.tracking.util")
+CONCRETE_FUNCTION = (
+    f"{_PYTHON}.eager.polymorphic_function.concrete_function",
+    f"{_PYTHON}.eager.polymorphic_function.monomorphic_function",
+    f"{_PYTHON}.eager.function",
+)
+FUNCTION = (
+    f"{_PYTHON}.eager.polymorphic_function.polymorphic_function",
+    f"{_PYTHON}.eager.def_function",
+)
+BACKPROP = f"{_PYTHON}.eager.backprop"
+VARIABLES = f"{_PYTHON}.ops.resource_variable_ops"
+INITIALIZERS = f"{_PYTHON}.ops.init_ops_v2"
+DATASETS = f"{_PYTHON}.data.ops.dataset_ops"
+ITERATORS = f"{_PYTHON}.data.ops.iterator_ops"
+DISTRIBUTED_INPUT = f"{_PYTHON}.distribute.input_lib"
+SAVED_MODEL_LOAD = f"{_PYTHON}.saved_model.load"
+SAVED_MODEL_SAVE = f"{_PYTHON}.saved_model.save"
+RECORD_WRITER = f"{_PYTHON}.lib.io.tf_record"
+FILE_IO = f"{_PYTHON}.lib.io.file_io"
+KERAS_1_15 = f"{_PYTHON}.keras.engine.network"
+
+
+def tensorflow_version() -> tuple[int, int] | None:
+    """Known even while TensorFlow is being imported. None if it has not been."""
+    module = sys.modules.get(f"{_PYTHON}.framework.versions")
+    if module is None:
+        return None
+    major, minor = module.VERSION.split(".")[:2]
+    return int(major), int(minor)

@@ -1,0 +1,1 @@
+"""Eager mode: tf.function, gradients, object checkpoints and Keras."""

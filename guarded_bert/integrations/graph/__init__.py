@@ -1,0 +1,1 @@
+"""Reading graphs, and running small parts of them on the host."""

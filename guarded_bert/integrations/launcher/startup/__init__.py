@@ -1,0 +1,1 @@
+"""Put on PYTHONPATH by the launcher, so that Python itself turns the guard on."""

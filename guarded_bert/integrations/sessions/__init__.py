@@ -1,0 +1,1 @@
+"""Graph mode: sessions, Estimator and init_from_checkpoint."""

@@ -1,0 +1,1 @@
+"""tf.data: our builders, and the pipelines of other people."""

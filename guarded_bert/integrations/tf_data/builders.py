@@ -1,0 +1,172 @@
+"""The original input functions, checked first, and made of stock tf.data ops only."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
+
+from ...families.layouts import (
+    CANDIDATES,
+    CLASSIFIER,
+    LENGTH,
+    LINKING,
+    PREDICTIONS,
+    PRETRAINING,
+    Layout,
+)
+from ...findings import Policy
+from ...findings.policy import guards_disabled
+from ...records.expectation import TRAIN, Expectation
+from ...records.format.example import FLOAT
+from ...records.rules.input_paths import as_patterns, expand
+from ...records.scan.file_set import compressions_of
+from ...records.scan.record_file import RecordFile
+from ...runtime.builder_checks import BuilderInput, check_builder
+from ...storage.compression import NONE
+from ..compat import datasets, tf
+from ..guard import turn_on
+from ..sessions.graph_states import announce, cover_graph, global_batch
+
+InputFn = Callable[[Mapping[str, Any]], Any]
+
+_SHUFFLED_RECORDS = 100
+_ALL = -1
+
+
+class _Shard(NamedTuple):
+    path: str
+    compression: str  # As TFRecordDataset spells it.
+    records: int  # How many to read.
+
+
+def input_fn_builder(
+    input_files: Sequence[str],
+    max_seq_length: int,
+    max_predictions_per_seq: int,
+    is_training: bool,
+    num_cpu_threads: int = 4,
+    *,
+    bert_config: object = None,
+    policy: Policy | None = None,
+    manifest: str | None = None,
+) -> InputFn:
+    """BERT's pretraining input. Its files are checked when the graph is built.
+
+    Args:
+        bert_config: a path, a dict or a config object, for the bounds of the ids.
+        manifest: a file from `guarded-bert manifest`, which spares the job the full scan.
+    """
+    sizes = {LENGTH: max_seq_length, PREDICTIONS: max_predictions_per_seq}
+    reader = _reader(PRETRAINING, sizes)
+    request = BuilderInput(as_patterns(input_files), reader, policy, bert_config, manifest)
+    turn_on()
+
+    def input_fn(params: Mapping[str, Any]) -> Any:
+        shards = _checked_shards(request)
+        if is_training:
+            names, read = _file_dataset(shards)
+            names = names.repeat().shuffle(len(shards))
+            records = datasets.interleave_files(names, read, min(num_cpu_threads, len(shards)))
+            records = records.shuffle(_SHUFFLED_RECORDS)
+        else:
+            records = _in_order(shards).repeat()
+        return datasets.map_and_batch(
+            records, _decoder(reader), params["batch_size"], num_cpu_threads, True
+        )
+
+    return input_fn
+
+
+def file_based_input_fn_builder(
+    input_file: str,
+    seq_length: int,
+    is_training: bool,
+    drop_remainder: bool,
+    *,
+    num_cands: int | None = None,
+    bert_config: object = None,
+    policy: Policy | None = None,
+    manifest: str | None = None,
+) -> InputFn:
+    """BERT's classifier input or, with `num_cands`, zeshel's. See `input_fn_builder`."""
+    layout, sizes = CLASSIFIER, {LENGTH: seq_length}
+    if num_cands is not None:
+        layout, sizes = LINKING, {**sizes, CANDIDATES: num_cands}
+    patterns = as_patterns(input_file)
+    turn_on()
+
+    def input_fn(params: Mapping[str, Any]) -> Any:
+        batch_size, one_pass = params["batch_size"], drop_remainder and not is_training
+        reader = _reader(layout, sizes, max(batch_size, global_batch()) if one_pass else 1)
+        if is_training:
+            reader = dataclasses.replace(reader, mode=TRAIN, shuffle_buffer=_SHUFFLED_RECORDS)
+        request = BuilderInput(patterns, reader, policy, bert_config, manifest)
+        records = _in_order(_checked_shards(request))
+        if is_training:
+            records = records.repeat().shuffle(_SHUFFLED_RECORDS)
+        return datasets.map_and_batch(records, _decoder(reader), batch_size, 1, drop_remainder)
+
+    return input_fn
+
+
+def _reader(layout: Layout, sizes: Mapping[str, int], least_records: int = 1) -> Expectation:
+    slots = tuple(slot._replace(kinds=slot.kinds[:1]) for slot in layout.slots)
+    sizes = {name: int(size) for name, size in sizes.items()}
+    return Expectation(least_records=least_records).with_sizes(layout._replace(slots=slots), sizes)
+
+
+def _checked_shards(request: BuilderInput) -> list[_Shard]:
+    check, patterns = None, request.patterns
+    if not guards_disabled():
+        guard = turn_on()
+        with guard.monitor.reporter.checking("the records", request.policy):
+            graph, policy = cover_graph(guard, request.policy)
+            check, report = check_builder(guard.monitor, graph, request._replace(policy=policy))
+            announce(guard, graph, report)
+    paths = check.paths if check else [path for p in patterns for path in expand([p])[0] or [p]]
+    usable = check.usable_records() if check else {}
+    found = check.compressions() if check else compressions_of(list(map(RecordFile, paths)))
+    spelled = {path: name for path, name in found.items() if name != NONE}
+    return [_Shard(path, spelled.get(path, ""), usable.get(path, _ALL)) for path in paths]
+
+
+def _file_dataset(shards: Sequence[_Shard]) -> tuple[Any, Callable[..., Any]]:
+    """A dataset with an element for each file, and the function that opens one."""
+    paths = tf.constant([shard.path for shard in shards], tf.string)
+    if _alike(shards):
+        compression = shards[0].compression if shards else ""
+        return tf.data.Dataset.from_tensor_slices(paths), lambda path: tf.data.TFRecordDataset(
+            path, compression
+        )
+    compressions = tf.constant([shard.compression for shard in shards])
+    counts = tf.constant([shard.records for shard in shards], tf.int64)
+    names = tf.data.Dataset.from_tensor_slices((paths, compressions, counts))
+    return names, lambda path, compression, count: tf.data.TFRecordDataset(path, compression).take(
+        count
+    )
+
+
+def _alike(shards: Sequence[_Shard]) -> bool:
+    return all(shard[1:] == (shards[0].compression, _ALL) for shard in shards)
+
+
+def _in_order(shards: Sequence[_Shard]) -> Any:
+    names, read = _file_dataset(shards)
+    return names.flat_map(read)
+
+
+def _decoder(reader: Expectation) -> Callable[[Any], dict[str, Any]]:
+    spec = {
+        want.name: tf.io.FixedLenFeature(
+            [reader.sizes[dim] if isinstance(dim, str) else dim for dim in want.slot.dims],
+            tf.float32 if FLOAT in want.slot.kinds else tf.int64,
+        )
+        for want in reader.wanted or ()
+    }
+
+    def decode(record: Any) -> dict[str, Any]:
+        parsed = tf.io.parse_single_example(record, spec)
+        # A TPU has no int64.
+        return {k: tf.cast(t, tf.int32) if t.dtype == tf.int64 else t for k, t in parsed.items()}
+
+    return datasets.unconverted(decode)

@@ -1,0 +1,1 @@
+"""The decisions about a running job. Nothing here imports TensorFlow."""

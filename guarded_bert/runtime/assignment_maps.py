@@ -1,0 +1,78 @@
+"""One call of `init_from_checkpoint`: what TensorFlow would fail on, and what is to be assigned."""
+
+from __future__ import annotations
+
+from typing import Collection, Iterator, NamedTuple, Sequence
+
+from ..checkpoints.check_load import absent_tensors
+from ..checkpoints.format.state_file import step_in_name
+from ..checkpoints.load_report import LoadOptions, LoadReport, Pair, is_allowed
+from ..checkpoints.locate import open_checkpoint
+from ..checkpoints.shape_mismatch import Assignment, check_shapes_match
+from ..families.variables import Variable
+from ..findings import Finding, Flags, Policy
+from ..findings.text import listing
+
+
+class InitRequest(NamedTuple):
+    path: str
+    allow_missing: Collection[str] = ()
+    policy: Policy | None = None
+    fresh_head: bool = False
+    grow_vocab: bool = False
+    options: LoadOptions = LoadOptions()  # How the caller could have asked for these.
+    wanted: Sequence[tuple[Variable, str]] = ()  # Each variable, with the tensor for it.
+    unknown: Sequence[str] = ()  # Names in the map that are neither a variable nor a scope.
+    chosen: bool = False  # By a warm start's pattern.
+    resumed: str | None = None  # The checkpoint that Estimator is going to restore instead.
+
+
+class InitPlan(NamedTuple):
+    load: LoadReport
+    assignment: Assignment | None  # None leaves the whole call to TensorFlow.
+    findings: Sequence[Finding]
+
+
+def plan_init(request: InitRequest, variables: Sequence[Variable], flags: Flags) -> InitPlan:
+    checkpoint, problems = open_checkpoint(request.path, flags)
+    loaded = {variable.name: tensor for variable, tensor in request.wanted}
+    load = LoadReport(request.path, None, loaded, chosen=request.chosen, options=request.options)
+    if checkpoint is None:
+        if not request.resumed or step_in_name(request.resumed) == 0:
+            return InitPlan(load, None, problems)
+        problems = [each.softened("this run resumes, and does not read it") for each in problems]
+        is_ours = request.options != LoadOptions()
+        return InitPlan(load, Assignment([], []) if is_ours else None, problems)
+    tensors = checkpoint.tensors
+    pairs = [Pair(variable, tensors[name]) for variable, name in request.wanted if name in tensors]
+    plan = Assignment.of(pairs, fresh_head=request.fresh_head, grow_vocab=request.grow_vocab)
+    load = load._replace(
+        path=checkpoint.prefix, checkpoint=checkpoint, loaded=plan.loaded, pairs=plan.whole
+    )
+    absent = [
+        variable
+        for variable, name in request.wanted
+        if name not in tensors and not is_allowed(variable.name, request.allow_missing)
+    ]
+    findings = check_shapes_match(load, variables, flags)
+    unmatched = _unmatched(load, variables, absent, request.unknown)
+    findings += [finding.following("variable-mismatch") for finding in unmatched]
+    # If the policy lets a faulty map pass, TensorFlow still has its own say on it.
+    return InitPlan(load, None if absent or request.unknown else plan, findings)
+
+
+def _unmatched(
+    load: LoadReport, variables: Sequence[Variable], absent: Sequence[Variable], unknown: Sequence[str]
+) -> Iterator[Finding]:
+    if unknown:
+        yield Finding(
+            "weights-not-loaded",
+            f"the assignment map names {listing(unknown)}, which the model does not have",
+            path=load.path,
+            name=unknown[0],
+            count=len(unknown),
+            help="name variables made by get_variable, without :0, or map scope/ to scope/",
+        )
+    elif absent:
+        known = {variable.name: variable for variable in (*variables, *absent)}
+        yield absent_tensors(absent, list(known.values()), load)

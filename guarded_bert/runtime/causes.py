@@ -1,0 +1,208 @@
+"""The cause of an error in a job, found by looking again at what that call was given."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import sys
+import traceback
+from typing import Iterator, Sequence
+
+import numpy
+
+from ..checkpoints.damage import checkpoint_errors
+from ..families.flags import INIT, INPUT
+from ..findings import ERROR, Finding
+from ..findings.text import clip, listing, plural
+from ..jobs.object_restore import add_recovery_help
+from ..records.format.example import FLOAT, INT64
+from ..records.input_check import InputCheck
+from ..records.rules.input_paths import no_input_files
+from .events import Input, Loop
+from .nan_loss import nan_finding
+from .predictions import failing_record
+from .rows import RecordRows, slices
+from .script import Script
+from .frameworks import is_framework
+
+_READ_RULES = ("truncated-record", "corrupt-record", "not-a-tfrecord", "wrong-compression")
+_PARSE_RULES = ("feature-length", "missing-feature", "feature-type", "not-an-example")
+# Plain Python errors, which mean something only if the script's own files bear them out.
+_NEED_PROOF = ("invalid-config", "vocab-mismatch")
+_RECOVERABLE = ("AbortedError", "UnavailableError")  # A session recovers from these by itself.
+
+
+def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
+    """None for an error that is not recognised."""
+    from ..diagnose.diagnosis import diagnose_error  # Only a job that fails pays for its matcher.
+
+    classes = {cls.__name__ for cls in type(error).__mro__}
+    modules = [str(f.f_globals.get("__name__")) for f, _ in traceback.walk_tb(error.__traceback__)]
+    in_framework = any(is_framework(m) and not m.startswith("guarded_bert") for m in modules)
+    if not classes.isdisjoint(_RECOVERABLE):
+        return []
+    if isinstance(error, UnicodeDecodeError) and in_framework:
+        # TensorFlow 2 quotes the payload in its message, and then cannot decode that.
+        found = [*look_again(loop), *script.suspects()]
+        return [finding for finding in found if finding.rule in ("not-an-example", *_NEED_PROOF)]
+    read = diagnose_error(error, script.flags(loop.mode), _known_files(loop))
+    if "InvalidArgumentError" in classes and not read:
+        return list(_failing_records(error, loop))[:1]
+    if not read or read[0].rule == "input-ended-early":
+        return []
+    symptom = read[0]
+    family = symptom.rule.partition("-")[0]
+    if symptom.rule == "nan-loss":
+        return nan_causes(loop)
+    if symptom.rule == "unknown-label":  # The script's own line has shown it.
+        return [symptom]
+    confirmed = [f for f in script.suspects() if f.severity == ERROR and f.rule.startswith(family)]
+    if confirmed or symptom.rule in _NEED_PROOF:
+        return confirmed
+    if symptom.rule == "tensorflow-version":
+        version = getattr(sys.modules.get("tensorflow"), "__version__", None)
+        return [symptom.noting(f"this is TensorFlow {version}" if version else "")]
+    if "OpError" not in classes and not (in_framework and isinstance(error, (TypeError, ValueError))):
+        return []
+    if symptom.rule == "no-input-files" and "OpError" not in classes:
+        return [no_input_files(())] if any(m.endswith(".readers") for m in modules) else []
+    if symptom.rule in (*_READ_RULES, *_PARSE_RULES, "no-input-files"):
+        return look_again(loop) or [_unconfirmed(symptom, loop.checks)]
+    if symptom.rule == "value-out-of-range":
+        return _holders(symptom, loop)
+    if family == "checkpoint" and symptom.rule != "checkpoint-format":
+        prefixes = loop.started_from or filter(None, [symptom.path])
+        damage = [add_recovery_help(f, prefix) for prefix in prefixes for f in checkpoint_errors(prefix)]
+        return damage or [symptom]
+    return [_out_of_memory(symptom) if symptom.rule == "out-of-memory" else symptom]
+
+
+def foreseen(error: Exception, loop: Loop) -> list[Finding]:
+    """What a batch was found to have, if the error is about those very numbers."""
+    numbers = set(re.findall(r"-?\d+", str(error)))
+    findings = (f for input in loop.inputs if input.on_failure for f in input.on_failure.findings)
+    return [f for f in findings if {str(f.found), str(f.expected or f.found)} <= numbers]
+
+
+def look_again(loop: Loop) -> list[Finding]:
+    """The errors that the loop's files have now."""
+    return [
+        input.noted(finding)
+        for input in loop.inputs
+        for check in input.checks.values()
+        for finding in check.look_again(check.policy.scan_seconds)
+    ]
+
+
+def nan_causes(loop: Loop) -> list[Finding]:
+    history = loop.losses
+    nan, were_finite = history.look(loop.steps), history.weights_were_finite
+    found = (finding for input in loop.inputs for finding in _not_finite(input))
+    culprit = next(found, None) if were_finite is not False else None
+    if culprit:
+        return [culprit.noting(f"the loss became NaN at step {nan.step:,}" if nan else "")]
+    ruled_out = []
+    if loop.inputs and all(input.in_range for input in loop.inputs):
+        ruled_out.append("ids and labels out of range")
+    if loop.inputs and all(input.arrays or _is_all_read(input) for input in loop.inputs):
+        ruled_out.append("NaN in the stored input")
+    if were_finite or loop.started_from:
+        ruled_out.append(f"NaN weights {f'in {listing(loop.started_from)}' if not were_finite else 'at the start'}")
+    return [nan_finding(nan, were_finite, ruled_out)]
+
+
+def _is_all_read(input: Input) -> bool:
+    checks = input.checks.values()
+    is_read = all(file.finished for check in checks for file in check.judged_files())
+    return bool(checks) and is_read and all(check.reader.parses for check in checks)
+
+
+def _not_finite(input: Input) -> Iterator[Finding]:
+    def finding(name: str, value: float, where: str = "", **place: object) -> Finding:
+        help = "drop or fill in such values; no learning rate can help"
+        message = f"the loss is NaN, and {clip(name)} holds {value}{where}"
+        found = Finding("nan-loss", message, name=name, found=str(value), help=help)
+        return input.noted(dataclasses.replace(found, **place))  # type: ignore[arg-type]
+
+    for component, array in enumerate(input.arrays):
+        for rows in slices(array) if array is not None and array.dtype.kind == "f" else ():
+            for at in numpy.argwhere(~numpy.isfinite(array[rows.start : rows.stop]))[:1]:
+                row, value = rows[at[0]], array[rows.start :][tuple(at)]
+                yield finding(input.name_of(component), value, f" in row {row}", record=int(row))
+    for stream, check in input.checks.items():
+        for file in check.judged_files():
+            for name in (entry.name for entry in stream.spec or ()):
+                held = file.known.features.get(name)
+                for end in (held.nan, *held.ranges.get(FLOAT, ())) if held else ():
+                    if end and not numpy.isfinite(end.value):
+                        place = {"path": file.path, "record": end.record, "offset": end.offset}
+                        yield finding(name, end.value, **place)
+
+
+def _failing_records(error: Exception, loop: Loop) -> Iterator[Finding]:
+    for input in loop.inputs if "Iterator" in str(error) else ():
+        for stream, check in input.checks.items():
+            found = failing_record(RecordRows(input, stream, check), input.policy.scan_seconds)
+            yield from map(input.noted, filter(None, [found]))
+
+
+def _unconfirmed(symptom: Finding, checks: Sequence[InputCheck]) -> Finding:
+    judged = symptom.rule in _READ_RULES or all(check.reader.parses for check in checks)
+    if not checks or not judged or any(check.unread() for check in checks):
+        return symptom
+    files = {path: file for check in checks for path, file in check.file_set.files.items()}
+    records = plural(sum(file.known.records for file in files.values()), "record")
+    return dataclasses.replace(
+        symptom,
+        message=f"{symptom.message}, but the files are intact now",
+        notes=(
+            f"all {records} in {plural(len(files), 'known file')} were read again, so the read "
+            "was probably transient",
+        ),
+        help="start the job again, and it resumes; if this recurs, suspect the storage or "
+        "the network",
+    )
+
+
+def _holders(symptom: Finding, loop: Loop) -> list[Finding]:
+    """The feature whose extreme is the very value that failed.
+
+    If there is none, the model computes that index itself, and the error is its own.
+    """
+    by_config = [finding for finding in look_again(loop) if finding.rule == symptom.rule]
+    holders = [
+        dataclasses.replace(
+            symptom,
+            path=path,
+            record=end.record,
+            offset=end.offset,
+            name=name,
+            notes=(f"{clip(name)} holds that value, and is probably its source",),
+        )
+        for check in loop.checks
+        for path, file in check.file_set.files.items()
+        for name, feature in file.known.features.items()
+        for end in feature.ranges.get(INT64, ())
+        if end.value == symptom.found
+    ]
+    return by_config or holders[:1] if loop.checks else [symptom]
+
+
+def _known_files(loop: Loop) -> dict[str, str]:
+    """For a `check` command, by its flags."""
+    from ..diagnose.context import as_pattern
+
+    paths = [path for check in loop.checks for path in check.paths]
+    values = {INPUT.flag: as_pattern(paths), INIT.flag: "".join(loop.started_from[-1:])}
+    return {flag: value for flag, value in values.items() if value}
+
+
+def _out_of_memory(symptom: Finding) -> Finding:
+    return dataclasses.replace(
+        symptom,
+        notes=(
+            f"it failed on a tensor of shape {symptom.found}" if symptom.found else "",
+            "a shorter length alone will not do: that needs data written at the new length",
+        ),
+        help="lower the batch size",
+    )
