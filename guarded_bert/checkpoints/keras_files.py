@@ -1,13 +1,8 @@
-"""Keras's own files: HDF5 weights, alone or inside a .keras archive."""
+"""Weights files: HDF5, .keras archives and safetensors, whole or in shards with a JSON index."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import re
-import zipfile
-import zlib
-from typing import Any, Iterator
 
 from ..families.flags import INIT
 from ..families.variables import Variable
@@ -15,52 +10,82 @@ from ..findings import Finding, Flags, unchecked
 from ..findings.advice import Change
 from ..findings.text import clip, fold_names, listing, nearest, plural
 from ..storage import files, sniff
+from ..storage.limits import BeyondLimit
+from ..storage.path_typos import typo_in
+from ..storage.text_files import read_json
+from ..storage.wire import Malformed
+from .format.hdf5_file import read_hdf5
+from .format.keras_archive import WEIGHTS_MEMBER, read_archive
+from .format.safetensors_check import read_safetensors
+from .format.weights import Truncated, Weights
 
-SUFFIXES = (".h5", ".hdf5", ".keras")
+_INDEX_SUFFIXES = (".weights.json", ".safetensors.index.json")
+_EXPECTED = {
+    ".keras": "a .keras archive",
+    ".safetensors": sniff.SAFETENSORS,
+    **dict.fromkeys(_INDEX_SUFFIXES, "an index of weight shards"),
+}
+SUFFIXES = (".h5", ".hdf5", *_EXPECTED)
+
+_IN_FOLDER = (WEIGHTS_MEMBER, "model.weights.json")  # An unzipped .keras, or a keras-hub preset.
 _AGAIN = "download or copy the file again"
-_CUT = re.compile(r"truncated file: eof = (\d+), .*stored_eo[fa] = (\d+)")
-_WEIGHTS_IN_ARCHIVE = "model.weights.h5"
 _ADVICE = {
     sniff.LFS_POINTER: "fetch the real file with `git lfs pull`",
     sniff.WEB_PAGE: "download it again: this looks like a server's error page",
     sniff.ZIP: "if Keras saved it, give it a name that ends in .keras; otherwise unpack it",
-    sniff.HDF5: "give it a name that ends in .h5, or in .weights.h5 if it was saved with that",
 }
+
+
+def is_keras_file(path: str) -> bool:
+    """Whether the path is for `read_keras_file`: by its content, or else by its suffix.
+
+    The prefix of a TensorFlow checkpoint is not, whatever its suffix. Raises OSError.
+    """
+    if files.exists(path + ".index") or files.is_stream(path):
+        return False
+    if files.is_folder(path):
+        return _inside(path) is not None
+    by_content = (sniff.HDF5, sniff.SAFETENSORS)
+    return path.endswith(SUFFIXES) or (files.exists(path) and _kind(path) in by_content)
 
 
 def read_keras_file(
     path: str, flags: Flags = Flags(), *, values: bool = True
 ) -> tuple[list[Variable], list[Finding]]:
-    """The arrays, and what is wrong with the file. With `values`, every array is read."""
+    """The tensors, and what is wrong with the file. Raises OSError if the storage fails.
+
+    An archive's checksums are always verified. With `values`, the tensors are searched for NaN.
+    """
+    if files.is_folder(path):
+        inside = _inside(path)
+        if inside is None:
+            return [], [not_keras(path, sniff.FOLDER)]
+        path = inside
     if not files.exists(path):
         return [], [_absent(path, flags)]
-    head = files.read_range(path, 0, 4096)
-    kind, is_archive = sniff.identify(head), path.endswith(".keras")
-    if len(head) < 8:
-        return [], [_cut(path, f"the file has only {plural(len(head), 'byte')}", len(head))]
-    if kind != (sniff.ZIP if is_archive else sniff.HDF5):
-        return [], [not_keras(path, kind)]
-    try:
-        with _opened(path, is_archive) as root:
-            return _arrays(path, root, values)
-    except ImportError:
-        return [], [unchecked("the Keras file", "h5py is missing", path, "pip install h5py")]
-    except _NoWeights:
-        return [], [not_keras(path, "a zip archive without Keras's weights")]
-    except (zipfile.BadZipFile, zlib.error, OSError, KeyError, RuntimeError) as error:
-        if getattr(error, "errno", None):  # The storage's trouble, not the file's.
-            raise
-        return [], [_damaged(path, str(error))]
+    shards, problems = _shards(path) if path.endswith(_INDEX_SUFFIXES) else ([path], [])
+    tensors: list[Variable] = []
+    diverged: list[str] = []
+    for shard in shards:
+        weights = _read(shard, values)
+        if isinstance(weights, Finding):
+            problems.append(weights)
+        else:
+            tensors += weights.tensors
+            diverged += weights.not_finite
+    if diverged:
+        problems.append(not_finite(path, diverged, [tensor.name for tensor in tensors]))
+    return tensors, problems
 
 
 def not_keras(path: str, kind: str | None) -> Finding:
-    wanted = "a .keras archive" if path.endswith(".keras") else "an HDF5 weights file"
+    wanted = next((w for suffix, w in _EXPECTED.items() if path.endswith(suffix)), sniff.HDF5)
     return Finding(
         "checkpoint-format",
         f"this is {kind or 'a file of an unknown kind'}, not {wanted}",
         path=path,
         found=kind,
-        help=_ADVICE.get(kind or "", "pass a file that Keras's save or save_weights wrote"),
+        help=_ADVICE.get(kind or "", "pass a file that the model's save or save_weights wrote"),
     )
 
 
@@ -76,64 +101,83 @@ def not_finite(path: str, names: list[str], among: list[str]) -> Finding:
     )
 
 
-class _NoWeights(Exception):
-    pass
+def _kind(path: str) -> str | None:
+    return sniff.identify(files.read_range(path, 0, 4096))
 
 
-@contextlib.contextmanager
-def _opened(path: str, is_archive: bool) -> Iterator[Any]:
-    import h5py
-
-    with contextlib.ExitStack() as stack:
-        source = files.on_this_machine(path) or stack.enter_context(files.open_binary(path))
-        if is_archive:
-            archive = stack.enter_context(zipfile.ZipFile(source))
-            if _WEIGHTS_IN_ARCHIVE not in archive.namelist():
-                raise _NoWeights
-            damaged = archive.testzip()
-            if damaged:
-                raise zipfile.BadZipFile(f"a checksum fails for {damaged}")
-            source = stack.enter_context(archive.open(_WEIGHTS_IN_ARCHIVE))
-        yield stack.enter_context(h5py.File(source, "r"))
+def _inside(folder: str) -> str | None:
+    return next(filter(files.exists, (os.path.join(folder, name) for name in _IN_FOLDER)), None)
 
 
-def _arrays(path: str, root: Any, values: bool) -> tuple[list[Variable], list[Finding]]:
-    import numpy
+def _read(path: str, values: bool) -> Weights | Finding:
+    kind = _kind(path)
+    try:
+        if kind == sniff.HDF5:  # Keras 2 writes it under any name, .keras included.
+            with files.open_binary(path) as file:
+                return read_hdf5(files.on_this_machine(path) or file, values)
+        if kind == sniff.SAFETENSORS:
+            return read_safetensors(path, values)
+        if kind == sniff.ZIP and path.endswith(".keras"):  # Keras opens it under no other name.
+            weights = read_archive(path, values)
+            return weights or not_keras(path, "a zip archive without Keras's weights")
+    except ImportError as error:
+        return unchecked("the weights file", f"{error.name} is missing", path, "pip install h5py")
+    except BeyondLimit as error:
+        return unchecked("the weights file", str(error), path)
+    except Truncated as cut:
+        return _truncated(path, cut.found, cut.expected)
+    except Malformed as error:
+        return _damaged(path, str(error))
+    size = files.status(path).size
+    return _truncated(path, size) if size < 10 else not_keras(path, kind)
 
-    arrays, diverged = [], []
 
-    def visit(name: str, item: Any) -> None:
-        if getattr(item, "shape", None) is not None:
-            arrays.append(Variable(name, item.shape, item.dtype.name))
-            if values and item.shape and item.dtype.kind == "f" and not numpy.isfinite(item).all():
-                diverged.append(name)
-
-    root.visititems(visit)
-    return arrays, [not_finite(path, diverged, [a.name for a in arrays])] if diverged else []
+def _shards(index: str) -> tuple[list[str], list[Finding]]:
+    """The files that an index names and that exist, and what is wrong with it."""
+    kind = _kind(index)
+    if kind != sniff.JSON:
+        return [], [not_keras(index, kind) if files.status(index).size else _truncated(index, 0)]
+    try:
+        entries = read_json(index)["weight_map"].values()
+        names = {name for each in entries for name in ([each] if isinstance(each, str) else each)}
+        paths = [os.path.join(os.path.dirname(index), os.path.basename(n)) for n in sorted(names)]
+    except (ValueError, BeyondLimit) as error:
+        return [], [_damaged(index, f"its JSON cannot be read: {error}")]
+    except (KeyError, TypeError, AttributeError):
+        return [], [not_keras(index, "a JSON file without a weight_map of file names")]
+    present = [path for path in paths if files.exists(path) and not files.is_folder(path)]
+    missing = sorted(set(paths).difference(present))
+    if not missing:
+        return present, []
+    finding = Finding(
+        "checkpoint-truncated",
+        f"the weights lack {len(missing):,} of their {plural(len(paths), 'shard')}: "
+        + listing(map(os.path.basename, missing), 3),
+        path=missing[0],
+        count=len(missing),
+        notes=(f"{index} lists the shards",),
+        help="download or copy every shard into the index's folder, under its original name",
+    )
+    return present, [finding]
 
 
 def _damaged(path: str, reason: str) -> Finding:
-    cut = _CUT.search(reason)
-    if cut:
-        found, expected = map(int, cut.groups())
-        message = f"the weights file has {found:,} bytes, but should have {expected:,}"
-        return _cut(path, message, found, expected)
-    if "not a zip file" in reason:  # It starts as one, so its directory, which comes last, is gone.
-        size = files.status(path).size
-        return _cut(path, f"the archive is cut short: its {size:,} bytes have no directory", size)
     message = f"the weights file is damaged: {clip(reason)}"
     return Finding("checkpoint-corrupt", message, path=path, help=_AGAIN)
 
 
-def _cut(path: str, message: str, found: int, expected: int | None = None) -> Finding:
+def _truncated(path: str, found: int, expected: int | None = None) -> Finding:
+    rest = f"but should have {expected:,}" if expected else "and is cut short"
+    message = f"the weights file has {plural(found, 'byte')}, {rest}"
     return Finding(
         "checkpoint-truncated", message, path=path, expected=expected, found=found, help=_AGAIN
     )
 
 
 def _absent(path: str, flags: Flags) -> Finding:
-    folder = os.path.dirname(path)
+    folder, typo = os.path.dirname(path), typo_in(path)
     others = [os.path.join(folder, n) for n in files.names_in(folder) if n.endswith(SUFFIXES)]
-    best = nearest(path, others, 0)
+    best = typo.meant or nearest(path, others, 0)
     help = f"probably {flags.advise(Change(INIT, path, best))}" if best else "check the path"
-    return Finding("checkpoint-path", "there is no such weights file", path=path, help=help)
+    message = "there is no such weights file"
+    return Finding("checkpoint-path", message, path=path, notes=(typo.note,), help=help)

@@ -36,17 +36,22 @@ def foreign(path: str, kind: str, flags: Flags = Flags(), given: str | None = No
     return Finding("checkpoint-format", message, path=path, found=kind, help=help)
 
 
+def saved_model_prefix(folder: str) -> str | None:
+    """The checkpoint inside a SavedModel or Hub module. None for any other path."""
+    is_one = {"saved_model.pb", "saved_model.pbtxt", "tfhub_module.pb"} & {*files.names_in(folder)}
+    return os.path.join(folder, "variables", "variables") if is_one else None
+
+
 def foreign_folder(folder: str, flags: Flags, given: str) -> Finding | None:
-    names = files.names_in(folder)
-    if {"saved_model.pb", "tfhub_module.pb"} & set(names):
-        inner = quote(os.path.join(folder, "variables", "variables"))
+    names, inner = files.names_in(folder), saved_model_prefix(folder)
+    if inner:
         return Finding(
             "checkpoint-format",
             "this is a Hub module or SavedModel, not a checkpoint",
             path=folder,
             found="a Hub module or SavedModel",
-            help=f"download the model's original checkpoint; the prefix {inner} probably has "
-            "other variable names",
+            help=f"download the model's original checkpoint; the prefix {quote(inner)} probably "
+            "has other variable names",
         )
     name = next((name for name in _DOWNLOADS if name in names), None)
     return foreign(os.path.join(folder, name), _DOWNLOADS[name], flags, given) if name else None

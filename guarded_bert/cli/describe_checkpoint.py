@@ -7,11 +7,9 @@ from typing import Iterable, Iterator, Mapping, Sequence
 
 from ..checkpoints.format.checkpoint import Checkpoint, Tensor
 from ..checkpoints.format.object_graph import SavedObjects, read_objects
-from ..checkpoints.keras_files import read_keras_file
 from ..checkpoints.object_tree import ROOT
 from ..families.config import HEADS, LABELS, WIDTH
 from ..families.variables import Variable, implied_sizes, is_slot
-from ..findings import Report
 from ..findings.text import byte_size, clip, fold_layers, listing, plural, shape_text
 from ..jobs.object_restore import sizes_of
 from .table import table
@@ -30,16 +28,12 @@ def describe_checkpoint(checkpoint: Checkpoint) -> Iterator[str]:
     yield from _objects(saved) if saved else _names(tensors)
 
 
-def describe_keras_file(path: str) -> tuple[list[str], Report]:
-    arrays, findings = read_keras_file(path)
-    weights = [array for array in arrays if not array.name.startswith("optimizer")]
-    lines = [
-        f"{path}: a Keras file of {plural(len(arrays), 'tensor')}",
-        "",
-        *_rows(weights),
-        f"  and {plural(len(arrays) - len(weights), 'tensor')} of the optimizer",
-    ]
-    return lines if arrays else [], Report.of(findings)
+def describe_weights_file(path: str, tensors: Sequence[Variable]) -> Iterator[str]:
+    weights = [tensor for tensor in tensors if not tensor.name.startswith("optimizer")]
+    yield f"{path}: a weights file of {plural(len(tensors), 'tensor')}"
+    yield ""
+    yield from _rows(weights)
+    yield f"  and {plural(len(tensors) - len(weights), 'tensor')} of the optimizer"
 
 
 def _names(tensors: Sequence[Tensor]) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 Shows what record files hold: features, the flags that fit, and histograms of labels and lengths.
 With a vocabulary, also rows as text: a line for each segment, [MASK]{answer} for a prediction, and
-<<an answer span>>. For a checkpoint: its tensors, its step, and the config that fits. PATH may be
-a glob or a folder.
+<<an answer span>>. For a checkpoint or a SavedModel: its tensors, its step, and the config that
+fits. For a Keras or safetensors file: its tensors. PATH may be a glob or a folder.
 
   guarded-bert inspect data/part-0.tfrecord --vocab_file=vocab.txt --record=7
 """
@@ -16,9 +16,10 @@ from typing import Sequence
 
 from ..checkpoints.damage import DataCheck
 from ..checkpoints.format.state_file import prefixes_in
-from ..checkpoints.keras_files import SUFFIXES
+from ..checkpoints.keras_files import is_keras_file, read_keras_file
 from ..checkpoints.locate import open_checkpoint
-from ..findings import Policy, Report
+from ..checkpoints.other_formats import foreign_folder, saved_model_prefix
+from ..findings import Flags, Policy, Report
 from ..findings.text import printable
 from ..jobs.model_config import load_vocabulary
 from ..records.expectation import Expectation
@@ -27,7 +28,7 @@ from ..records.rules.input_paths import as_patterns
 from ..records.texts import Vocabulary
 from ..storage import files
 from .arguments import Arguments
-from .describe_checkpoint import describe_checkpoint, describe_keras_file
+from .describe_checkpoint import describe_checkpoint, describe_weights_file
 from .describe_records import describe_records
 from .describe_rows import describe_rows
 from .terminal import ERRORS_FOUND, OK, UsageError, emit, progress_bar
@@ -42,24 +43,23 @@ def main(words: Sequence[str]) -> int:
     args.count("rows", None, "How many records to show. Default: 3, or 1 with --record.")
     (path,) = args.parse_strictly(words, "PATH")
     try:
-        part = _CHECKPOINT_FILE.fullmatch(path)
-        is_checkpoint = part or files.exists(path + ".index") or prefixes_in(path)
-        if not is_checkpoint and files.is_folder(path):
-            path = os.path.join(path, "*")
+        lines, report = _weights(path) or _records(path, args)
     except OSError as error:
         raise UsageError(f"cannot open the path: {files.reason(error)}") from error
-    if path.endswith(SUFFIXES) and not is_checkpoint:
-        lines, report = describe_keras_file(path)
-    elif is_checkpoint:
-        lines, report = _checkpoint(part.group(1) if part else path)
-    else:
-        lines, report = _records(path, args)
     emit("\n\n".join(filter(None, ["\n".join(map(printable, lines)), str(report)])))
     return OK if report.ok else ERRORS_FOUND
 
 
-def _checkpoint(path: str) -> tuple[list[str], Report]:
-    checkpoint, problems = open_checkpoint(path)
+def _weights(path: str) -> tuple[list[str], Report] | None:
+    """None if the path is none of the kinds that `check` takes for --init_checkpoint."""
+    part = _CHECKPOINT_FILE.fullmatch(path)
+    is_checkpoint = part or files.exists(path + ".index") or prefixes_in(path)
+    if not is_checkpoint and is_keras_file(path):
+        tensors, findings = read_keras_file(path)
+        return list(describe_weights_file(path, tensors)) if tensors else [], Report.of(findings)
+    if not (is_checkpoint or foreign_folder(path, Flags(), path)):
+        return None
+    checkpoint, problems = open_checkpoint(part[1] if part else saved_model_prefix(path) or path)
     if checkpoint is None:
         return [], Report.of(problems)
     return list(describe_checkpoint(checkpoint)), Report.of(DataCheck(checkpoint).findings())
@@ -70,7 +70,8 @@ def _records(path: str, args: Arguments) -> tuple[list[str], Report]:
     if problems and not tokens:
         raise UsageError(problems[0].message)
     vocabulary = Vocabulary.of(args.vocab_file or "", tokens)
-    check = InputCheck(as_patterns(path), Expectation(), Policy(), vocabulary=vocabulary)
+    patterns = as_patterns(os.path.join(path, "*") if files.is_folder(path) else path)
+    check = InputCheck(patterns, Expectation(), Policy(), vocabulary=vocabulary)
     with progress_bar() as progress:
         check.read_all(progress)
     report = check.report()

@@ -65,7 +65,8 @@ def check_checkpoint(
     """Verifies every tensor of a checkpoint, given as a prefix or a folder with a state file.
 
     With `bert_config`, it is judged as the init checkpoint of that encoder: the variables must
-    be there and fit, and damage to other tensors is only a warning.
+    be there and fit, and damage to other tensors is only a warning. Without, the path may also
+    be a SavedModel folder, or a Keras or safetensors file.
     """
     job = Job(init_checkpoint=os.fspath(path) or ".", bert_config=bert_config)
     return check_job(job, policy or Policy(), InputCheck.read_all)

@@ -116,8 +116,13 @@ class _WholeCheck:
         job = self._job
         if job.init_checkpoint and job.mode is None:
             from .object_restore import check_for_tensorflow_2
+            from .saved_weights import check_saved_weights
 
-            answer = check_for_tensorflow_2(job.init_checkpoint, self._config)
+            # A config asks for BERT's variables by name, which only a checkpoint can supply.
+            answer = (
+                None if job.bert_config else check_saved_weights(job.init_checkpoint, job.flags)
+            )
+            answer = answer or check_for_tensorflow_2(job.init_checkpoint, self._config)
             if answer:
                 self._report += Report.of(answer[0], self._policy, answer[1])
                 job = self._job = job._replace(init_checkpoint=None)

@@ -66,7 +66,13 @@ class RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (self._position if whence == io.SEEK_CUR else 0)
+        if whence == io.SEEK_END:
+            offset += call(self._path, lambda gfile: gfile.stat(self._path)).length
+        elif whence == io.SEEK_CUR:
+            offset += self._position
+        if offset < 0:  # As a local file says. zipfile relies on it for short files.
+            raise OSError(errno.EINVAL, "a seek before the start of the file", self._path)
+        self._position = offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:

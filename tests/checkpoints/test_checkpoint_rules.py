@@ -179,7 +179,8 @@ def test_a_state_file_that_points_to_another_machine(job):
 )
 def test_another_format_is_named(file, content, given, kind, job):
     data.save(file, content)
-    assert only(check(f"--init_checkpoint={given}"), "checkpoint-format")["found"] == kind
+    findings = check(f"--init_checkpoint={given}", f"--bert_config_file={data.config()}")
+    assert only(findings, "checkpoint-format")["found"] == kind
     with pytest.raises((tf.errors.OpError, ValueError, IndexError, RuntimeError)):
         tf.train.load_variable(given, WORDS)
 

@@ -13,6 +13,7 @@ from ...storage import accelerator, cache, crc, files
 from ...storage.limits import MIB
 from ...storage.parallel import ordered_map, threads_for
 from ...storage.wire import Malformed, read_varint
+from . import floats
 from .checkpoint import Checkpoint, Piece, Tensor
 
 INTACT, CORRUPT, NOT_FINITE, OPAQUE = "intact", "corrupt", "not finite", "opaque"
@@ -111,7 +112,8 @@ def _verify_piece(file: Any, buffer: bytearray, tensor: Tensor, piece: Piece) ->
         if file.readinto(memoryview(buffer)[:size]) != size:
             return CORRUPT
         checksum, block_finite = _digest(buffer, size, checksum, _EXPONENTS.get(tensor.dtype, 0))
-        finite &= block_finite
+        if finite and not block_finite:
+            finite = floats.are_usable(floats.from_bytes(buffer[:size], tensor.dtype))
         left -= size
     if crc.mask(checksum) != piece.crc:
         return CORRUPT
