@@ -25,7 +25,7 @@ from ..families.config import (
     WIDTH,
     BertConfig,
 )
-from ..families.flags import SIZES
+from ..families.flags import SIZES, table_size_name
 from ..families.layouts import LENGTH
 from ..findings import Finding, Flags, unchecked
 from ..findings.text import clip, listing, nearest
@@ -125,12 +125,13 @@ def check_length(
     positions = bounds.get(POSITIONS)
     if length is None or positions is None or length <= positions.value:
         return []
+    limit = table_size_name(POSITIONS, positions.value, flags)
     finding = Finding(
         "sequence-too-long",
-        f"{flags.name(SIZES[LENGTH], length)} is {length}, but {POSITIONS} is {positions.value}",
+        f"{flags.name(SIZES[LENGTH], length)} is {length}, but {limit} is {positions.value}",
         expected=positions.value,
         found=length,
-        notes=(f"{POSITIONS} comes from {positions.source}",),
+        notes=(f"{limit} comes from {positions.source}",),
         help=f"use records of at most {positions.value} tokens, or train a model with more "
         "positions",
     )

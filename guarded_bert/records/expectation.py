@@ -34,7 +34,7 @@ _SPARED_BY = {
         ("truncated-record", "not-a-tfrecord", "wrong-compression", "unreadable-file"), UNREAD
     ),
 }
-_UNNAMED_SIZE = Setting("", "the reader's length")
+_UNNAMED_SIZE = SIZES[LENGTH]._replace(flag="")
 
 
 class Parsed(NamedTuple):

@@ -238,6 +238,9 @@ class _Case:
         """Only padding out is sure to work; a cut may lose tokens."""
         if self.reader.layout is None or not self.reader.sizes.keys() <= SIZE_UNITS.keys():
             return False
+        # `repair` has BERT's flags, which would read as settings that this job lacks.
+        if self.reader.flags.values == {}:
+            return False
         wanted = {want.name: want for want in self.reader.wanted or ()}
         every = sightings(self.summaries, list(wanted.values()), _has_wrong_length)
         paths = set(paths_of(where))

@@ -6,9 +6,10 @@ import math
 from typing import Iterator, Mapping, NamedTuple
 
 from ...families.config import LABELS, SEGMENTS, VOCABULARY
+from ...families.flags import COUNTS, table_size_name
 from ...families.layouts import WEIGHT
 from ...findings import Finding
-from ...findings.advice import Change, Setting
+from ...findings.advice import Change
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..format.example import FLOAT, INT64
@@ -127,12 +128,13 @@ def _beyond_the_graphs(
     note = f"{bound.op} takes it, and has its size from {bound.source}"
     if high.value >= bound.value:
         needed = int(high.value) + 1
-        change = Change(Setting("", f"the number of {bound.unit}"), bound.value, needed)
+        change = Change(COUNTS[bound.unit], bound.value, needed)
         help = f"{reader.flags.advise(change)} or more if the data is right; else write it again"
         complaint = f"but {bound.source} has {bound.value} {bound.unit}"
         # A table and the head that is tied to it share their key, and are one cause.
         cause = key if isinstance(key, str) else bound.source
-        return _Breach(cause, complaint, bound.value, high, _help(key, needed) or help, note)
+        help = _help(key, bound.value, needed, reader) or help
+        return _Breach(cause, complaint, bound.value, high, help, note)
     if low.value < 0:
         doubt = "it gives all zeros there, which may be meant" if bound.ignores_negatives else None
         return _Breach("negative", "but it cannot be negative", 0, low, note=note, doubt=doubt)
@@ -147,9 +149,10 @@ def _beyond_the_layouts(
         return _Breach(want.name, f"but it must be below {below}", below, high, doubt=doubt)
     if isinstance(below, str) and below in bounds and high.value >= bounds[below].value:
         limit, source, *_ = bounds[below]
-        help = _help(below, int(high.value) + 1) or _REWRITE
-        note = f"{below} comes from {source}"
-        return _Breach(below, f"but {below} is {limit}", limit, high, help, note)
+        help = _help(below, limit, int(high.value) + 1, reader) or _REWRITE
+        name = table_size_name(below, limit, reader.flags)
+        note = f"{name} comes from {source}"
+        return _Breach(below, f"but {name} is {limit}", limit, high, help, note)
     if isinstance(below, str) and below in reader.sizes and high.value >= reader.sizes[below]:
         complaint = f"but {reader.settings([below])}"
         unsure = doubt if below in reader.inferred else None
@@ -159,12 +162,13 @@ def _beyond_the_layouts(
     return None
 
 
-def _help(key: object, needed: int) -> str | None:
+def _help(key: object, limit: int, needed: int, reader: Expectation) -> str | None:
     if key in (VOCABULARY, SEGMENTS) and needed <= _INT32:
+        name = table_size_name(str(key), limit, reader.flags)
         return (
             "use the config and vocabulary that made the data, or write the data again; "
-            f"this data needs a {key} of at least {needed}"
+            f"this data needs {name} to be at least {needed}"
         )
-    if key == LABELS:
+    if key == LABELS and not reader.flags.holding(COUNTS[CLASSES], limit):
         return f"give the model at least {needed} labels, or number the labels from 0"
     return None
