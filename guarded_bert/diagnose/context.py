@@ -6,7 +6,8 @@ import re
 from typing import Mapping, Sequence
 
 from ..families import flags as settings
-from ..families.layouts import CANDIDATES, layout_with
+from ..families.config import POSITIONS
+from ..families.layouts import CANDIDATES, LAYOUTS, layout_with
 from ..families.log_marks import (
     LOADED_MARK,
     OWN_RECORDS,
@@ -16,7 +17,7 @@ from ..families.log_marks import (
 )
 from ..findings import Flags
 from ..findings.advice import Setting
-from ..findings.text import flag, listing
+from ..findings.text import flag, listing, quote
 from .phrases import Found, phrase
 from .symptoms.symptom import NAMED_SETTINGS, PATH_END, Check
 
@@ -49,6 +50,8 @@ CONTEXT = {
         r"\*\*\* Input Files \*\*\*(?P<text>[\s\S]{0,4000}?)"
         r"(?=WARNING|Using|Traceback|\*\*\*|W\d{4}\s)",
     ),
+    "model-garden": phrase("official", r"\bofficial[/\\.](nlp|core|modeling)[/\\.]"),
+    "unknown-epoch": phrase("/Unknown", r"\d/Unknown"),  # Keras's progress bar.
     "model-dir": phrase("_model_dir", r"'_model_dir': '(?P<path>[^']{1,999})'"),
     "shape": phrase(
         "shape",
@@ -87,7 +90,8 @@ class LogContext:
     def worded(self, text: str, groups: Mapping[str, str] | None = None) -> str:
         """The text with its braces filled in. A setting gets a flag's name only if it has one."""
         words = {key: self._name(setting) for key, setting in NAMED_SETTINGS.items()}
-        words.update(groups or {})
+        positions = POSITIONS if self.has(settings.CONFIG) else "the model's number of positions"
+        words.update(groups or {}, positions=positions)
         return re.sub(r"\{(\w+)\}", lambda match: words.get(match.group(1), ""), text)
 
     def listed_inputs(self) -> list[str] | None:
@@ -115,6 +119,19 @@ class LogContext:
             names += [CANDIDATES, "layout"]
         words = [flag(name, values[name]) for name in dict.fromkeys(names) if name in values]
         return " ".join(["guarded-bert check", *words])
+
+    def inspect_command(self) -> str:
+        pattern = self.values.get(settings.INPUT.flag, _PLACEHOLDERS[settings.INPUT])
+        return f"guarded-bert inspect {quote(pattern)}"
+
+    def shows_reader(self, rule: str, feature: str | None) -> bool:
+        """Whether `check` can be told what the reader expected of this feature."""
+        if rule == "missing-feature":
+            return layout_with(self._shapes) is not None
+        slots = [s for layout in LAYOUTS.values() for s in layout.slots if s.name == feature]
+        return any(
+            rule == "feature-type" or all(dim in self.values for dim in slot.dims) for slot in slots
+        )
 
     def reader_note(self) -> str:
         sizes = [

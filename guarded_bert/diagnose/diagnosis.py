@@ -8,6 +8,7 @@ import traceback
 from typing import Iterable, Mapping
 
 from ..families import flags
+from ..families.layouts import LENGTH
 from ..findings import ERROR, Finding, Flags
 from ..findings.rules import RULES
 from ..findings.text import clip, listing
@@ -36,6 +37,13 @@ _CONSEQUENCES = {
     "weights-not-loaded": ("untrained-model",),
     "wrong-compression": ("corrupt-record",),
     "variable-mismatch": ("weights-not-loaded",),
+    "sequence-too-long": ("value-out-of-range",),
+}
+# Records have these faults only against a reader, so `check` passes them unless it is told of one.
+_TO_COMPARE = {
+    "feature-length": "lengths",
+    "feature-type": "types",
+    "missing-feature": "features",
 }
 
 
@@ -50,7 +58,7 @@ def diagnose(
     log = LogContext(found, script, files)
     by_rule: dict[str, Finding] = {}
     for name, symptom in SYMPTOMS.items():
-        if name in found:
+        if name in found and (not symptom.only_with or symptom.only_with in found):
             by_rule.setdefault(symptom.rule, _finding(symptom, found[name], log))
     crashed = any(finding.severity == ERROR for finding in by_rule.values())
     for finding in silent_faults(log, crashed):
@@ -67,10 +75,13 @@ def diagnose_error(
     error: BaseException, script: Flags | None = None, files: Mapping[str, str] = {}
 ) -> list[Finding]:
     """From the error's text and the line that raised it, which is all that a KeyError has."""
-    frames = list(traceback.walk_tb(error.__traceback__))[-1:]
+    stack = list(traceback.walk_tb(error.__traceback__))
+    frames = stack[-1:]
     raised_by = traceback.StackSummary.extract(iter(frames))
     code = "".join(frame.line or "" for frame in raised_by if isinstance(error, KeyError))
-    findings = diagnose([f"{code}\n{type(error).__name__}: {error}"], script, files)
+    modules = {frame.f_globals.get("__name__") for frame, _ in stack}
+    garden = "".join(f"{name}\n" for name in modules if str(name).startswith("official."))
+    findings = diagnose([f"{garden}{code}\n{type(error).__name__}: {error}"], script, files)
     labels = [
         f"{name} has {listing(map(repr, table), 8)}"
         for frame, _ in frames
@@ -106,8 +117,9 @@ def _finding(symptom: Symptom, hits: Hits, log: LogContext) -> Finding:
         ),
     )
     check = next((check for check in symptom.perhaps if log.has(check[0])), symptom.settled_by)
-    help = _help(finding, check, log) if check or not symptom.help else log.worded(symptom.help)
-    return dataclasses.replace(finding, help=help)
+    steps = [log.worded(symptom.help, groups)] if symptom.help else []
+    steps += [_help(finding, check, log)] if check or not steps else []
+    return dataclasses.replace(finding, help="; ".join(steps))
 
 
 def _value(text: str | None) -> object:
@@ -125,7 +137,12 @@ def _help(finding: Finding, check: Check, log: LogContext) -> str:
     if not check:
         fix = RULES[finding.rule].fix
         return fix[0].lower() + fix[1:].rstrip(".")
-    known = {}
+    if finding.rule in _TO_COMPARE and not log.shows_reader(finding.rule, finding.name):
+        return (
+            f"run `{log.inspect_command()}` to see the records' {_TO_COMPARE[finding.rule]}; then "
+            "give the reader the same, or write the data again"
+        )
+    known = {LENGTH: "YOUR_LENGTH"} if finding.rule == "sequence-too-long" else {}
     if finding.path and finding.rule == "checkpoint-truncated":
         known[flags.INIT.flag] = re.sub(r"\.data-\d+-of-\d+$", "", finding.path)
     elif finding.path and (

@@ -27,8 +27,8 @@ from ..families.config import (
 )
 from ..families.flags import SIZES, table_size_name
 from ..families.layouts import LENGTH
-from ..findings import Finding, Flags, unchecked
-from ..findings.text import clip, listing, nearest
+from ..findings import ERROR, WARNING, Finding, Flags, unchecked
+from ..findings.text import clip, listing, nearest, plural
 from ..records.rules.values import Bound
 from ..storage import files
 from ..storage.limits import BeyondLimit
@@ -159,7 +159,25 @@ def _vocabulary_problems(
     names |= {UNKNOWN} if SENTENCEPIECE_UNKNOWN in names else set()
     absent = [token for token in SPECIAL_TOKENS if token not in names]
     lack = f"the vocabulary lacks {listing(absent)}" if absent else ""
-    if config and len(tokens) > config.vocab_size:
+    blank = [number for number, token in enumerate(tokens, 1) if not token]
+    size = config.vocab_size if config else None
+    # If the size fits with them, the model was trained with them.
+    if blank and size != len(tokens):
+        overflows = size is not None and len(tokens) - len(blank) <= size < len(tokens)
+        yield Finding(
+            "vocab-mismatch",
+            f"the vocabulary has {plural(len(blank), 'blank line')}, from line {blank[0]:,} on",
+            ERROR if overflows else WARNING,
+            path=path,
+            count=len(blank),
+            notes=(
+                "a blank line takes an id, and shifts every later token",
+                f"that makes {len(tokens)} ids, and the model has {size}" if overflows else "",
+            ),
+            help="remove the blank lines and write the data again, unless the model was trained "
+            "with this very file",
+        )
+    if config and len(tokens) - len(blank) > config.vocab_size:
         yield Finding(
             "vocab-mismatch",
             f"the vocabulary has {len(tokens)} tokens, but {VOCABULARY} is {config.vocab_size}",

@@ -110,7 +110,7 @@ def test_texts(log, rules):
 
 
 def test_what_an_old_log_holds_is_used():
-    log = "Key: a. Can't parse serialized Example. "
+    log = "Key: input_ids. Can't parse serialized Example. "
     log += 'dense_keys=["input_ids", "masked_lm_ids"], dense_shapes=[[74], [20]]'
     assert "--max_seq_length=74 --max_predictions_per_seq=20" in findings(log)[0]["help"]
     assert findings("truncated record at 10035180")[0]["offset"] == 10035180

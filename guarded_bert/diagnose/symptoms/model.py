@@ -5,14 +5,19 @@ from __future__ import annotations
 import re
 
 from ...families import flags
-from ...families.config import HEADS, POSITIONS, SPECIAL_TOKENS, WIDTH
+from ...families.config import HEADS, SPECIAL_TOKENS, WIDTH
 from ...families.layouts import LENGTH
 from ...families.log_marks import LABEL_COLUMNS
 from ..phrases import phrase
 from .symptom import NUMBER, RECORDS, SHAPE, VOCABULARY, Symptom
 
 _LENGTHS = (flags.CONFIG, flags.SIZES[LENGTH])
-_TOO_LONG = "{length} is probably above " + POSITIONS
+_TOO_LONG = "{length} is probably above {positions}"
+_SHORTEN = "cut the sequences to the model's number of positions"
+_BAD_LABEL = (
+    rf"Received a label value of (?P<found>-?{NUMBER}) which is outside the valid range "
+    rf"of \[0, (?P<expected>{NUMBER})\)"
+)
 # A traceback's last line of code looks a value up in a table of labels, and the error follows.
 _LABEL_LOOKUP = (
     r"((label|tag)s?_?(map|dict|index|ids?|(2|to_)(id|idx|index)))"
@@ -27,13 +32,15 @@ SYMPTOMS = {
             rf"Cannot use sequence length (?P<found>{NUMBER}) because the BERT model was "
             rf"only trained up to sequence length (?P<expected>{NUMBER})",
         ),
-        "{length} is {found}, but " + POSITIONS + " is {expected}",
+        "{length} is {found}, but {positions} is {expected}",
+        help=f"{_SHORTEN}, {{expected}}",
     ),
     "paddings": Symptom(
         "sequence-too-long",
         phrase("Paddings", r"Paddings must be non-negative"),
         _TOO_LONG,
-        settled_by=_LENGTHS,
+        perhaps=(_LENGTHS,),
+        help=f"{_SHORTEN}, which is 512 for Google's BERT",
     ),
     "positions-assert": Symptom(
         "sequence-too-long",
@@ -41,7 +48,32 @@ SYMPTOMS = {
             "Condition", r"Condition x <= y did not hold[\s\S]{0,300}?embeddings/assert_less_equal"
         ),
         _TOO_LONG,
-        settled_by=_LENGTHS,
+        perhaps=(_LENGTHS,),
+        help=f"{_SHORTEN}, which is 512 for Google's BERT",
+    ),
+    # A position is its own index. Below 10, a class or an id may be so by chance.
+    "bad-position": Symptom(
+        "sequence-too-long",
+        phrase(
+            "indices[",
+            r"indices\[(\d{1,9},){0,4}(?P<position>\d{2,9})\] = (?P=position) is not in "
+            rf"\[0, (?P<expected>{NUMBER})\)",
+        ),
+        "a sequence is probably longer than the model's {expected} positions",
+        "the value that was looked up equals its own place in the sequence, as positions do",
+        help="cut the sequences to {expected} tokens; a Hugging Face tokenizer does so with "
+        "truncation=True, max_length={expected}",
+    ),
+    "negative-index": Symptom(
+        "value-out-of-range",
+        phrase(
+            "indices[",
+            rf"indices\[{SHAPE}\] = (?P<found>-{NUMBER}) is not in \[0, (?P<expected>{NUMBER})\)",
+        ),
+        "an id of {found} was looked up in a table of {expected} rows",
+        "a negative id usually marks padding or an unknown token; no table has a row for it",
+        perhaps=(RECORDS,),
+        help="replace {found} with the id of the padding or unknown token, and mask the padding",
     ),
     "bad-index": Symptom(
         "value-out-of-range",
@@ -55,13 +87,17 @@ SYMPTOMS = {
         perhaps=((*RECORDS, flags.CONFIG), VOCABULARY),
         help="make the ids with the model's own vocabulary, or give the table more rows",
     ),
+    "negative-label": Symptom(
+        "value-out-of-range",
+        phrase("outside", _BAD_LABEL.replace("-?", "-")),
+        "a label is {found}, but the model has {expected} classes, counted from 0",
+        "a negative label usually marks padding, or a token that the loss should skip",
+        help="give SparseCategoricalCrossentropy ignore_class={found}, or mask these labels out "
+        "before the loss; if {found} is a real class, number the labels from 0",
+    ),
     "bad-label": Symptom(
         "value-out-of-range",
-        phrase(
-            "outside",
-            rf"Received a label value of (?P<found>-?{NUMBER}) which is outside the valid range "
-            rf"of \[0, (?P<expected>{NUMBER})\)",
-        ),
+        phrase("outside", _BAD_LABEL),
         "a label is {found}, but the model has {expected} classes, counted from 0",
         help="number the labels from 0, or give the model's last layer more outputs",
     ),

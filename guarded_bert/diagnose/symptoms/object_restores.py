@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...families.model_garden import convert_for_model_garden
 from ...findings import WARNING
 from ..phrases import phrase
 from .symptom import KEY, NUMBER, SHAPE, Symptom
@@ -11,6 +12,7 @@ _SAME_SIZES = "build the model with the sizes that `guarded-bert inspect` shows 
 _SAME_TREE = (
     "give tf.train.Checkpoint the attribute names that `guarded-bert inspect` shows for the file"
 )
+_OBJECT_BASED = "use an object-based checkpoint of this model"
 _DOWNLOAD = "download or copy it again"
 
 
@@ -23,6 +25,26 @@ def _shapes(anchor: str, pattern: str, subject: str = "{name}") -> Symptom:
         "variable-mismatch", phrase(anchor, pattern), message, _FIRST_ONLY, help=_SAME_SIZES
     )
 
+
+def _for_model_garden(symptom: Symptom) -> Symptom:
+    return symptom._replace(help=convert_for_model_garden(), only_with="model-garden")
+
+
+_NAME_BASED = Symptom(
+    "weights-not-loaded",
+    phrase("attributes", r"Some objects had attributes which were not restored"),
+    "a name-based checkpoint was restored into objects whose variables have other names",
+    "a path that ends in .index looks the same",
+    help=_OBJECT_BASED,
+)
+_BY_NAMES = Symptom(
+    "weights-not-loaded",
+    phrase("name-based", r"Restoring a name-based tf\.train\.Saver checkpoint using"),
+    "a name-based checkpoint was given to an object restore, and may have loaded nothing",
+    "only variables with the very same names load; a path that ends in .index looks the same",
+    help=_OBJECT_BASED,
+    severity=WARNING,
+)
 
 SYMPTOMS = {
     "object-shape": _shapes(
@@ -81,21 +103,18 @@ SYMPTOMS = {
             r"(saving_lib\.py|load_weights\(|load_model\()[\s\S]{0,2000}?File is not a zip file",
         ),
         "a .keras file is absent, cut short, or not a zip archive",
+        "Keras 2 also writes HDF5 under that suffix, and Keras 3 loads such a copy only as .h5",
         help="see what it is with `guarded-bert inspect`",
     ),
     "keras-3-format": Symptom(
         "checkpoint-format",
         phrase("filepath=", r"File format not supported: filepath=(?P<path>[^\n]{1,400}?)\. Keras"),
-        "Keras 3 loads only .keras and .h5 files",
-        help="restore a TensorFlow checkpoint with tf.train.Checkpoint, or use tf_keras",
+        "Keras 3 loads only .keras and .h5 files, and no checkpoint or SavedModel of Keras 2",
+        help="if Keras 2 saved it, `pip install tf_keras`, build the model with tf.keras, and run "
+        "the job with TF_USE_LEGACY_KERAS=1",
     ),
-    "name-based": Symptom(
-        "weights-not-loaded",
-        phrase("attributes", r"Some objects had attributes which were not restored"),
-        "a name-based checkpoint was restored into objects whose variables have other names",
-        "a path that ends in .index looks the same",
-        help="use an object-based checkpoint of this model",
-    ),
+    "name-based-in-model-garden": _for_model_garden(_NAME_BASED),
+    "name-based": _NAME_BASED,
     "unbound-objects": Symptom(
         "weights-not-loaded",
         phrase(
@@ -119,14 +138,8 @@ SYMPTOMS = {
         help=_SAME_TREE,
         severity=WARNING,
     ),
-    "by-names": Symptom(
-        "weights-not-loaded",
-        phrase("name-based", r"Restoring a name-based tf\.train\.Saver checkpoint using"),
-        "a name-based checkpoint was given to an object restore, and may have loaded nothing",
-        "only variables with the very same names load; a path that ends in .index looks the same",
-        help="use an object-based checkpoint of this model",
-        severity=WARNING,
-    ),
+    "by-names-in-model-garden": _for_model_garden(_BY_NAMES),
+    "by-names": _BY_NAMES,
     "skipped-weights": Symptom(
         "weights-not-loaded",
         phrase(

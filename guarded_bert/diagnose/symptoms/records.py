@@ -108,7 +108,8 @@ SYMPTOMS = {
         phrase("incorrect", r"incorrect header check"),
         "the reader expects a compression that a file does not have",
         _NO_FILE,
-        RECORDS,
+        help="give TFRecordDataset the compression_type that the files were written with, or "
+        "none if they are not compressed",
     ),
     "bad-start": Symptom(
         "not-a-tfrecord",

@@ -34,5 +34,6 @@ class Symptom(NamedTuple):
     note: str = ""  # What the log cannot tell, or a common misreading.
     settled_by: Check = ()
     perhaps: tuple[Check, ...] = ()  # Of use only if the log shows that the job has such files.
-    help: str = ""  # Where no check applies. By default, the rule's fix.
+    help: str = ""  # Worded like the message. With neither this nor a check, the rule's fix.
     severity: str = ""
+    only_with: str = ""  # A phrase of the context, without which this symptom does not apply.

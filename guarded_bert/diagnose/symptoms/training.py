@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ...findings import ERROR, WARNING
+from ...findings import ERROR, NOTE, WARNING
 from ..phrases import phrase
 from .symptom import INIT, NUMBER, RECORDS, Symptom
 
 _REPEAT = "call repeat() on the dataset, or ask for fewer steps in an epoch"
+_HARMLESS = "nothing needs changing"
 
 SYMPTOMS = {
     "nan": Symptom(
@@ -14,11 +15,14 @@ SYMPTOMS = {
         phrase(
             "NaN|terminating|loss: nan",
             r"NaN loss during training|diverged with loss = NaN|Found Inf or NaN global norm|"
-            r"Invalid loss, terminating training|- loss: nan",
+            r"Invalid loss, terminating training|- loss: nan|The loss value is NaN",
         ),
         "the loss became NaN",
-        "the log cannot tell divergence from ids out of range on a GPU, or from NaN weights",
+        "the log does not show which of the usual causes it was",
         perhaps=((*RECORDS, *INIT), INIT),
+        help="if it was NaN from the first step, suspect NaN weights, or labels or ids out of "
+        "range on a GPU; if it was steady until then, NaN or infinity in that batch, or a "
+        "logarithm or division in the loss; if it grew first, lower the learning rate",
     ),
     "no-steps": Symptom(
         "input-ended-early",
@@ -51,12 +55,22 @@ SYMPTOMS = {
         "Keras stops there, and the job may have exited 0",
         help=_REPEAT,
     ),
+    "keras-3-counted": Symptom(
+        "input-ended-early",
+        phrase("interrupting", r"Your input ran out of data"),
+        "Keras reached the normal end of an input of unknown length",
+        "the progress bar's /Unknown shows that no steps_per_epoch was set",
+        help=f"{_HARMLESS}; if you set validation_steps, check that there are that many batches",
+        severity=NOTE,
+        only_with="unknown-epoch",
+    ),
     "keras-3-ran-out": Symptom(
         "input-ended-early",
         phrase("interrupting", r"Your input ran out of data"),
         "the input probably ended before the steps that Keras was asked for",
         "some versions of Keras 3 also say so at the normal end of an input of unknown length",
-        help=_REPEAT,
+        help=f"if you set neither steps_per_epoch nor validation_steps, {_HARMLESS}; "
+        f"otherwise {_REPEAT}",
         severity=WARNING,
     ),
     "empty-logs": Symptom(
