@@ -102,9 +102,9 @@ class _Search(NamedTuple):
 
     def _nothing_at(self, prefix: str) -> Finding:
         message = "there is no checkpoint with this prefix"
-        slip = typo_in(prefix, lambda path: files.exists(path + ".index") or prefixes_in(path))
-        if slip.note:
-            return self._wrong(message, slip.meant, slip.note)
+        typo = typo_in(prefix, lambda path: files.exists(path + ".index") or prefixes_in(path))
+        if typo.note:
+            return self._wrong(message, typo.meant, typo.note, typo.is_guess)
         folder = os.path.dirname(prefix)
         present = prefixes_in(folder)
         download = None if present else foreign_folder(folder or ".", self.flags, self.given)
@@ -116,7 +116,7 @@ class _Search(NamedTuple):
     def _wrong(
         self, message: str, prefix: str | None, note: str = "", guess: bool = False
     ) -> Finding:
-        help = "pass the prefix of a checkpoint: the path of its .index file without that ending"
+        help = "pass the prefix of a checkpoint: the path of its .index file without that suffix"
         if prefix:
             help = "probably " * guess + self.flags.advise(Change(INIT, self.given, prefix))
         return Finding(

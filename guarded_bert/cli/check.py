@@ -29,6 +29,7 @@ from ..storage.limits import BeyondLimit
 from ..storage.text_files import read_json
 from . import scanning, training_flags
 from .arguments import Arguments
+from .summary import summary_without_data
 from .terminal import ERRORS_FOUND, OK, UsageError, show
 
 _PYTHON = re.compile(r"(.*/)?python[\d.]*|-u")
@@ -55,7 +56,7 @@ def main(words: Sequence[str]) -> int:
     if report.ok and has_strangers and not report.coverage.files:
         why = "no flag that `check` knows names them"
         report += Report.of([unchecked("the records", why, help=_dry_run(words))], policy)
-    code = show(report, args.format)
+    code = show(report, args.format, summary_without_data(job, report))
     if read_nothing and report.ok and not report.coverage.complete:
         raise UsageError(f"no record or checkpoint was read; {_dry_run(words)}")
     return code or (ERRORS_FOUND if args.fail_on == WARNING and report.warnings else OK)

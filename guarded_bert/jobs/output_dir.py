@@ -16,7 +16,7 @@ from ..findings.advice import Change, Flags
 from ..findings.text import byte_size, quote
 from ..records.repair.suggestion import unused_path
 from ..storage import files
-from ..storage.path_typos import typo_in
+from ..storage.path_typos import typo_in, typo_in_new
 
 _NOT_READ = ("unreadable-file", "unchecked")
 
@@ -53,19 +53,20 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
             "output-not-writable",
             f"{name} cannot be written: {files.reason(error)}",
             path=folder,
-            notes=(f"nothing can be created in {quote(existing)}", typo_in(folder).note),
+            notes=(f"nothing can be created in {quote(existing)}", typo_in_new(folder)),
             help=f"point {name} at a folder that you can write to",
         )
         return
-    new_part = typo_in(os.path.relpath(local, existing))
-    if new_part.note and not is_hiding:
-        meant = typo_in(folder).meant
+    typo = typo_in_new(os.path.relpath(local, existing))
+    if typo and not is_hiding:
+        found = typo_in(folder)
+        meant = None if found.is_guess else found.meant  # That one is another run's.
         yield Finding(
             "checkpoint-path",
             f"{name} is probably mistyped, and the job would create {quote(folder)}",
             severity=WARNING,
             path=folder,
-            notes=(new_part.note,),
+            notes=(typo,),
             help=flags.advise(Change(OUTPUT, folder, meant)) if meant else "type the path again",
         )
     if space.total and space.free < checkpoint_bytes:  # Some mounts report no sizes at all.

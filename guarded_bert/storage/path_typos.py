@@ -1,4 +1,4 @@
-"""What typing, pasting and quoting do to a path, and the path that was meant."""
+"""For a path that does not exist, the nearest one that does."""
 
 from __future__ import annotations
 
@@ -6,68 +6,98 @@ import contextlib
 import dataclasses
 import os
 import re
+import unicodedata
 from typing import Callable, NamedTuple
 
 from ..findings import Finding
 from ..findings.failure import failed_to_check
-from ..findings.text import quote
+from ..findings.text import clip, listing, nearest, quote
 from . import files
+from .patterns import is_pattern
 
 _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
-
-# What shows a slip, what undoes it, and what to say. Most certain first.
-_SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str] | str, str], ...] = (
-    (r"\r", "", "the path holds a carriage return, as a script with Windows line ends leaves"),
-    (r"^\s+|\s+\Z", "", "the path has white space around it"),
-    ("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]", "", "the path holds an invisible character"),
-    (r"^=+", "", "the path starts with =, as a space or a second = after the flag's name leaves"),
-    (r"^--[\w-]+=", "", "the flag's name was typed twice"),
-    (f"^[{_QUOTES}]+|[{_QUOTES}]+\\Z", "", "quotation marks became part of the path"),
-    (r"[\\,;]+\Z", "", "the path ends in {0}, which is left over from the command around it"),
-    (
-        r"^~[^/]*",
-        lambda found: os.path.expanduser(found[0]),
-        "the ~ was not expanded: a shell leaves it alone after = and inside quotes",
-    ),
-    (
-        r"\$\w+|\$\{\w+\}",
-        lambda found: os.path.expandvars(found[0]),
-        "the variable {0} was not expanded",
-    ),
-    (r"\\ ", " ", "a space was both escaped and quoted"),
-    (r"%20", " ", "a space is spelled %20, as in a URL"),
-    ("\xa0", " ", "the path holds a no-break space"),
-    ("[\u2010-\u2015]", "-", "a hyphen has become a dash, as word processors do"),
-    (r"\\", "/", "the path has Windows backslashes"),
-)
+# What the command around a path leaves at its ends.
+_LEFT_OVER = re.compile(rf"^(--[\w-]+=|[\s={_QUOTES}])+|[\s\\,;{_QUOTES}]+\Z")
+_UNEXPANDED = re.compile(r"^~[^/]*|\$\w+|\$\{\w+\}")
+_PLAIN = {"Cc": "", "Cf": "", "Zs": " ", "Pd": "-"}  # By Unicode's category of a character.
+_NAMES = {"\r": "carriage return (from a script with Windows line ends)", "\\": "backslash"}
+_MOST_NAMES = 5000
 
 
 class PathTypo(NamedTuple):
     note: str = ""  # Empty if the path shows none.
-    meant: str | None = None  # The path without it, if something is there.
+    meant: str | None = None  # The nearest path at which something is.
+    is_guess: bool = False  # Whether its letters differ, and not only what typing adds.
+
+    @property
+    def help(self) -> str | None:
+        return (
+            self.meant and "probably " * self.is_guess + f"write {quote(self.meant)} in its place"
+        )
 
 
-def typo_in(path: str, is_there: Callable[[str], object] = files.exists) -> PathTypo:
-    """For a path at which nothing was found. It opens no storage that the path does not name."""
-    notes, mended = [], path
-    for _ in range(2):  # One slip can hide another.
-        for sign, undo, words in _SLIPS:
-            found = re.search(sign, mended)
-            if not found:
-                continue
-            notes.append(words.format(found[0]))
-            mended = re.sub(sign, undo, mended)
-            local = files.on_this_machine(mended)
-            with contextlib.suppress(OSError):
-                if mended and (local is not None or files.has_scheme(path)) and is_there(mended):
-                    return PathTypo("; ".join(dict.fromkeys(notes)), mended)
-    return PathTypo(notes[0]) if notes else PathTypo()
+def typo_in(path: str, is_there: Callable[[str], object] | None = None) -> PathTypo:
+    """For a path at which nothing was found. It opens no storage that the path does not name.
+
+    With `is_there`, the last part is a pattern or a prefix, and misspellings are the caller's.
+    """
+    typed = _LEFT_OVER.sub("", "".join(_PLAIN.get(unicodedata.category(c), c) for c in path))
+    typed = typed.replace("%20", " ").replace("\\ ", " ").replace("\\", "/")
+    plain = os.path.expandvars(os.path.expanduser(typed))
+    if plain and (files.on_this_machine(plain) is not None or files.has_scheme(path)):
+        with contextlib.suppress(OSError):
+            meant = _nearest_path(plain, any_spelling=is_there is None)
+            if meant != path and (is_there or files.exists)(meant):
+                note = _describe(path, typed, meant) or f"there is {quote(meant)}"
+                return PathTypo(note, meant, _letters(meant) != _letters(plain))
+    return PathTypo(_describe(path, typed))
+
+
+def _nearest_path(path: str, any_spelling: bool = True) -> str:
+    """Each part that does not exist is replaced by the nearest name in its folder."""
+    folder, name = os.path.split(path.rstrip("/") or path)
+    if not name or files.has_scheme(path) or files.exists(path):
+        return path
+    folder = folder and _nearest_path(folder)
+    if not is_pattern(name) and not files.exists(os.path.join(folder, name)):
+        by_letters = {_letters(other): other for other in files.names_in(folder)[:_MOST_NAMES]}
+        best = nearest(_letters(name), by_letters, 0.75 if any_spelling else 1)
+        name = by_letters[best] if best else name
+    return os.path.join(folder, name)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+
+
+def _describe(path: str, typed: str, meant: str = "") -> str:
+    ends = [found[0] for found in _LEFT_OVER.finditer(path)]
+    inside = [text for text in (*path, "%20") if text in path and text not in typed + meant]
+    pieces = dict.fromkeys(ends + [text for text in inside if text not in "".join(ends)])
+    stray = listing(map(_spelled, pieces))
+    notes = [f"the path has a stray {stray}"] if stray else []
+    return "; ".join([*notes, *map(_not_expanded, _UNEXPANDED.findall(typed))])
+
+
+def _spelled(text: str) -> str:
+    name = unicodedata.name(text, "").lower() if len(text) == 1 else ""
+    return _NAMES.get(text) or name or ascii(clip(text, 40))
+
+
+def _not_expanded(text: str) -> str:
+    if text.startswith("~"):
+        return "the ~ was not expanded: a shell leaves it alone after = and inside quotes"
+    return f"the variable {text} was not expanded"
+
+
+def typo_in_new(path: str) -> str:
+    """For a path that is yet to be made, which may well be like one that exists."""
+    return typo_in(path, lambda _: False).note
 
 
 def unread_file(finding: Finding, what: str, error: Exception) -> Finding:
-    """The finding that a named file cannot be read, as far as the error bears it out."""
+    """The finding that a named file cannot be read, if the job would meet the same error."""
     if not files.is_lasting(error):
         return failed_to_check(what, files.reason(error), finding.path)
-    slip = typo_in(finding.path or "") if isinstance(error, FileNotFoundError) else PathTypo()
-    help = f"write {quote(slip.meant)} in its place" if slip.meant else finding.help
-    return dataclasses.replace(finding.noting(slip.note), help=help)
+    typo = typo_in(finding.path or "") if isinstance(error, FileNotFoundError) else PathTypo()
+    return dataclasses.replace(finding.noting(typo.note), help=typo.help or finding.help)

@@ -245,10 +245,10 @@ def test_concatenated_gzip_warns_of_tensorflow_1():
     [
         ("data/*.tf_record", "'data/*.tfrecord'"),
         ("data/part", "'data/part*'"),
-        ("dat/*", "but there is data"),
+        ("dat/*", "probably write 'data/*'"),
         ("$WORK/data/*", "$WORK was not expanded"),
         ("~/data/*", "~ was not expanded"),
-        ("data/part-0.tfrecord, data/part-1.tfrecord", "white space"),
+        ("data/part-0.tfrecord, data/part-1.tfrecord", "stray space"),
         ("data/*,more/*", "the 4 files that others match"),
     ],
 )
@@ -256,6 +256,18 @@ def test_a_dead_pattern_gets_a_hint(pattern, hint):
     data.shards()
     finding = only(check(f"--input_file={pattern}"), "no-input-files")
     assert hint in " ".join([*finding["notes"], finding["help"]])
+
+
+@pytest.mark.parametrize("rule", ["feature-length", "truncated-record"])
+def test_a_fault_in_every_file_points_at_the_first_and_names_them_by_a_pattern(rule):
+    paths = data.shards()
+    for path in paths if rule == "truncated-record" else ():
+        data.cut(path, -3)
+    length = 16 if rule == "truncated-record" else 20
+    findings = check(f"--input_file={','.join(paths[::-1])}", f"--max_seq_length={length}")
+    assert only(findings, rule)["path"] == paths[0]
+    assert "--input_file='data/part-*.tfrecord'" in findings[0]["help"]
+    assert findings[0]["help"].endswith("pass --input_file='data-repaired/*'")
 
 
 def test_a_pattern_that_cannot_be_listed(monkeypatch):

@@ -134,6 +134,10 @@ def cluster(kind, index, *others):
         ({"HOROVOD_RANK": "0"}, True),
         ({"OMPI_COMM_WORLD_RANK": "3"}, False),
         ({"TF_CONFIG": "{}"}, True),
+        ({"SLURM_PROCID": "0"}, True),
+        ({"SLURM_PROCID": "2"}, False),
+        ({"SLURM_PROCID": "2", "HOROVOD_RANK": "0"}, True),
+        ({"SLURM_PROCID": "2", **cluster("evaluator", 0, "chief")}, True),
     ],
 )
 def test_of_many_workers_one_scans(environment, scans, bucket, monkeypatch):

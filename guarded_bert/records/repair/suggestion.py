@@ -15,7 +15,7 @@ from ...storage import files
 from ...storage.patterns import escaped, is_pattern, matcher
 from ..expectation import Expectation
 
-_MOST_NAMES = 4  # Files that are named one by one, for a reader that may expand no pattern.
+_MOST_NAMES = 4  # Files that are named one by one, for a flag that may expand no pattern.
 _LONGEST_INPUT = 2000
 
 
@@ -51,13 +51,14 @@ def repair_advice(reader: Expectation, sizes: Mapping[str, int] | None = None) -
     values = [value for value in (reader.flags.values or {}).values() if isinstance(value, str)]
     held = next((value for value in values if _covers(value, paths)), None)
     given = held or _as_one_word(reader.source.patterns, paths)
-    if not paths or len(given) > _LONGEST_INPUT:
+    source = given if is_pattern(given) else min(given, _as_patterns(paths), key=len)
+    if not paths or len(source) > _LONGEST_INPUT:
         return "`guarded-bert repair` on the whole input"
-    folder = _unlisted_folder(paths, [given, *values])
-    flags = {INPUT.flag: given, OUTPUT.flag: folder, **(sizes or {})}
+    folder = _unlisted_folder(paths, [given, source, *values])
+    flags = {INPUT.flag: source, OUTPUT.flag: folder, **(sizes or {})}
     command = " ".join(["guarded-bert repair", *itertools.starmap(flag, flags.items())])
     targets = list(targets_in(folder, paths).values())
-    listed = not is_pattern(given) and len(targets) <= _MOST_NAMES
+    listed = held and not is_pattern(held) and len(targets) <= _MOST_NAMES
     pattern = ",".join(targets) if listed else pattern_for(folder, targets)
     setting, home = reader.source.setting, os.path.dirname(paths[0])
     if reader.flags.holding(setting, given):
@@ -92,6 +93,11 @@ def _as_one_word(patterns: Sequence[str], paths: Sequence[str]) -> str:
         return patterns[0]
     if 0 < len(patterns) <= _MOST_NAMES:
         return ",".join(_as_part(p) if p in paths else p.replace(",", "?") for p in patterns)
+    return _as_patterns(paths)
+
+
+def _as_patterns(paths: Sequence[str]) -> str:
+    """One pattern for each folder, where there is one that matches just these files."""
     by_folder = collections.defaultdict(list)
     for path in dict.fromkeys(paths):
         by_folder[os.path.dirname(path)].append(path)

@@ -33,6 +33,7 @@ def check_contents(
     bounds: Mapping[str, Bound],
 ) -> Iterator[Finding]:
     """`reader` has been settled against the records."""
+    summaries = dict(sorted(summaries.items()))  # A job may shuffle its files.
     if reader.wanted is None:
         yield from features.check_agreement(summaries)
         if reader.sizes and summaries:

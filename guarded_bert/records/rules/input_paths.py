@@ -105,18 +105,14 @@ def _why_dead(pattern: str) -> tuple[list[str], str]:
     if literal != pattern and files.glob(literal):
         note = "TensorFlow reads the path as a pattern, in which [ ] and \\ are special"
         return [note], f"write {quote(literal)} in its place"
-    slip = typo_in(pattern, files.glob)
-    notes = [slip.note]
-    if slip.note:
-        return (
-            notes,
-            f"write {quote(slip.meant)} in its place" if slip.meant else "correct the path",
-        )
+    typo = typo_in(pattern, files.glob)
+    if typo.note:
+        return [typo.note], typo.help or "correct the path"
     folder, name = os.path.split(pattern)
     names = files.names_in(folder)
     if not names:
-        return [*notes, *_about_folder(folder)], "correct the path"
-    notes.append(f"{quote(folder or '.')} holds {listing(map(quote, names))}")
+        return _about_folder(folder), "correct the path"
+    notes = [f"{quote(folder or '.')} holds {listing(map(quote, names))}"]
     if any(other.startswith(name) for other in names):
         guess: str | None = name + "*"
     else:
@@ -133,10 +129,7 @@ def _about_folder(folder: str) -> list[str]:
         return []
     if files.is_folder(folder or "."):
         return [f"{quote(folder or '.')} is empty"]
-    parent, name = os.path.split(folder)
-    guess = nearest(name, files.names_in(parent)[:5000])
-    similar = f", but there is {quote(os.path.join(parent, guess))}" if guess else ""
-    return [f"there is no folder {quote(files.absolute(folder))}{similar}"]
+    return [f"there is no folder {quote(files.absolute(folder))}"]
 
 
 def duplicates(paths: Sequence[str], identities: Mapping[str, object]) -> list[Finding]:

@@ -28,6 +28,7 @@ _DAMAGE_MESSAGES = {
 
 
 def check_integrity(record_files: Sequence[RecordFile], reader: Expectation) -> Iterator[Finding]:
+    record_files = sorted(record_files, key=lambda file: file.path)  # A job may shuffle them.
     unreadable = [file for file in record_files if file.unreadable]
     yield from _unreadable([file for file in unreadable if not file.transient])
     yield from _interrupted([file for file in unreadable if file.transient])

@@ -10,7 +10,8 @@ _RANKS = ("HOROVOD_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 
 def is_first_worker() -> bool:
     """True also for a job of one process, and for an evaluator, which has an input of its own."""
-    if any(os.environ.get(name, "0") not in ("", "0") for name in _RANKS):
+    ranks = list(filter(None, map(os.environ.get, _RANKS)))
+    if any(rank != "0" for rank in ranks):
         return False
     try:
         config = json.loads(os.environ.get("TF_CONFIG", ""))
@@ -18,4 +19,5 @@ def is_first_worker() -> bool:
         led = "chief" in cluster or "master" in cluster
         return task["type"] != "worker" or not (led or int(task["index"]))
     except (KeyError, TypeError, ValueError):
-        return True
+        # Slurm numbers its tasks whatever their roles, so it counts only if nothing else does.
+        return bool(ranks) or os.environ.get("SLURM_PROCID", "0") in ("", "0")
