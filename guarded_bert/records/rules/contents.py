@@ -7,6 +7,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 
 from ...families.config import POSITIONS
 from ...findings import Finding, Policy, Report, attempt, unchecked
+from ...findings.text import quote
 from ..expectation import Expectation
 from ..scan.record_file import RecordFile
 from ..scan.sample import Row
@@ -38,7 +39,9 @@ def check_contents(
         yield from features.check_agreement(summaries)
         if reader.sizes and summaries:
             what = " and ".join(reader.sizes)
-            yield unchecked(what, "the records are of no known layout", next(iter(summaries)))
+            path = min(summaries)
+            help = f"compare with the lengths that `guarded-bert inspect {quote(path)}` shows"
+            yield unchecked(what, "the records are of no known layout", path, help)
         return
     missing, foreign = features.check_presence(summaries, reader)
     yield from missing
