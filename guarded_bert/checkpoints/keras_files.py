@@ -17,7 +17,7 @@ from ..storage.wire import Malformed
 from .format.hdf5_file import read_hdf5
 from .format.keras_archive import WEIGHTS_MEMBER, read_archive
 from .format.safetensors_check import read_safetensors
-from .format.weights import Truncated, Weights
+from .format.weights import FileContents, Truncated
 
 _INDEX_SUFFIXES = (".weights.json", ".safetensors.index.json")
 _EXPECTED = {
@@ -109,7 +109,7 @@ def _inside(folder: str) -> str | None:
     return next(filter(files.exists, (os.path.join(folder, name) for name in _IN_FOLDER)), None)
 
 
-def _read(path: str, values: bool) -> Weights | Finding:
+def _read(path: str, values: bool) -> FileContents | Finding:
     kind = _kind(path)
     try:
         if kind == sniff.HDF5:  # Keras 2 writes it under any name, .keras included.

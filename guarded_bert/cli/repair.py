@@ -15,7 +15,7 @@ from typing import Iterator, Sequence
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LENGTH, PREDICTIONS
 from ..findings.text import flag, listing, plural, printable
 from ..records.repair.copies import Repair
-from ..records.repair.mending import Account
+from ..records.repair.file_repair import RepairResult
 from ..records.repair.suggestion import pattern_for
 from ..records.rules.input_paths import as_patterns
 from ..storage import files
@@ -39,8 +39,8 @@ def main(words: Sequence[str]) -> int:
         if refusals.findings:
             return show(refusals, "text", "nothing was written") or ERRORS_FOUND
         with _saying_how_far(repair):
-            for account in repair.run():
-                for line in _lines(account):
+            for result in repair.run():
+                for line in _lines(result):
                     emit(printable(line))
     except OSError as error:
         raise UsageError(f"{error.filename or args.output_dir}: {files.reason(error)}") from error
@@ -65,38 +65,38 @@ def _saying_how_far(repair: Repair) -> Iterator[None]:
             raise
 
 
-def _lines(account: Account) -> Iterator[str]:
+def _lines(result: RepairResult) -> Iterator[str]:
     """None for a healthy file."""
-    file = account.file
+    file = result.file
     if file.earlier_sizes:
         sizes = f"from {file.earlier_sizes[0]:,} to {file.size:,} bytes"
         yield f"{file.path}: changed {sizes} while it was being read, and was read again"
-    if not (account.gap_count or account.strays):
+    if not (result.gap_count or result.not_examples):
         return
-    lost = f", lost {plural(account.lost_bytes, 'byte')} in {plural(account.gap_count, 'place')}"
-    yield f"{file.path}: kept {plural(account.kept, 'record')}{lost if account.gap_count else ''}"
-    for gap in account.gaps:
+    lost = f", lost {plural(result.lost_bytes, 'byte')} in {plural(result.gap_count, 'place')}"
+    yield f"{file.path}: kept {plural(result.kept, 'record')}{lost if result.gap_count else ''}"
+    for gap in result.gaps:
         what = "1 record" if gap.records else "1 record or more"
         if gap.to_the_end:
             what = "the end of the file"
             what += ", with 1 record or more" if gap.end > gap.start else ""
         yield f"  offset {gap.start} to {gap.end}: {what}"
-    if account.gap_count > len(account.gaps):
-        yield f"  and {plural(account.gap_count - len(account.gaps), 'more place')}"
-    if account.strays:
-        yield f"  dropped {plural(account.strays, 'intact record')} that held no Example"
+    if result.gap_count > len(result.gaps):
+        yield f"  and {plural(result.gap_count - len(result.gaps), 'more place')}"
+    if result.not_examples:
+        yield f"  dropped {plural(result.not_examples, 'intact record')} that held no Example"
 
 
 def _total(repair: Repair, folder: str) -> Iterator[str]:
-    accounts = list(repair.done.values())
-    repadded = sum(account.repadded for account in accounts)
+    results = list(repair.done.values())
+    repadded = sum(result.repadded for result in results)
     if repadded:
-        others = sorted({name for account in accounts for name in account.also_repadded})
+        others = sorted({name for result in results for name in result.also_repadded})
         along = (
             f", and along with the tokens or predictions {listing(others, 20)}" if others else ""
         )
         yield f"re-padded {plural(repadded, 'file')}{along}"
-    kept = plural(sum(account.kept for account in accounts), "record")
-    damaged = sum(bool(account.gap_count or account.strays) for account in accounts)
-    yield f"wrote {kept} to {folder}: {plural(len(accounts), 'file')}, {damaged:,} with losses"
+    kept = plural(sum(result.kept for result in results), "record")
+    damaged = sum(bool(result.gap_count or result.not_examples) for result in results)
+    yield f"wrote {kept} to {folder}: {plural(len(results), 'file')}, {damaged:,} with losses"
     yield f"to read them: {flag('input_file', pattern_for(folder, list(repair.targets.values())))}"

@@ -1,4 +1,4 @@
-"""What the checks say, and how it is worded, weighed and raised."""
+"""What the checks say, and how it is worded, given a severity and raised."""
 
 from .advice import Flags
 from .finding import ERROR, NOTE, WARNING, Finding, unchecked

@@ -13,7 +13,7 @@ from ..records.input_check import InputCheck
 from ..records.texts import Texts, Vocabulary
 
 if TYPE_CHECKING:
-    from ..probes.verdict import Verdict
+    from ..probes.masked_lm_probe import ProbeResult
 
 RULE = "checkpoint-data-mismatch"
 
@@ -42,43 +42,43 @@ def check_readable(prefix: str, config: BertConfig | None, records: InputCheck) 
 def _findings(
     prefix: str, config: BertConfig | None, texts: Texts, vocabulary: Vocabulary
 ) -> Iterator[Finding]:
-    from ..probes.verdict import probe  # Only this check pays for importing numpy.
+    from ..probes.masked_lm_probe import probe  # Only this check pays for importing numpy.
     from ..probes.weights import CannotProbe
 
     checkpoint = open_checkpoint(prefix)[0]
     if checkpoint is None or not texts.items:
         return
     try:
-        verdict = probe(checkpoint, config, texts, vocabulary)
+        result = probe(checkpoint, config, texts, vocabulary)
     except CannotProbe as reason:
         message = f"the records were not tried on the checkpoint: {reason}"
         yield Finding("unchecked", message, severity=NOTE, path=checkpoint.prefix)
         return
-    if verdict.fits:
-        say(f"{checkpoint.prefix} reads the records: {_loss(verdict)}")
-    elif config or verdict.better is None or verdict.better.offset:  # Else our guess was wrong.
-        message, name, tried, help = _cause(verdict, texts.roles.tokens)
+    if result.fits:
+        say(f"{checkpoint.prefix} reads the records: {_loss(result)}")
+    elif config or result.better is None or result.better.offset:  # Else our guess was wrong.
+        message, name, tried, help = _cause(result, texts.roles.tokens)
         yield Finding(
             RULE,
             message,
             path=texts.items[0].row.path,
             name=name,
-            expected=round(verdict.chance, 2),
-            found=round(verdict.loss, 2),
+            expected=round(result.chance, 2),
+            found=round(result.loss, 2),
             notes=(
-                f"{checkpoint.prefix} was asked for {verdict.answers} tokens: {_loss(verdict)}",
-                f"{tried}, the loss is {verdict.better_loss:.1f}" if tried else "",
+                f"{checkpoint.prefix} was asked for {result.answers} tokens: {_loss(result)}",
+                f"{tried}, the loss is {result.better_loss:.1f}" if tried else "",
             ),
             help=help,
         )
 
 
-def _loss(verdict: Verdict) -> str:
-    return f"its masked-LM loss is {verdict.loss:.1f}, and chance is {verdict.chance:.1f}"
+def _loss(result: ProbeResult) -> str:
+    return f"its masked-LM loss is {result.loss:.1f}, and chance is {result.chance:.1f}"
 
 
-def _cause(verdict: Verdict, feature: str) -> tuple[str, str, str, str]:
-    given, better = verdict.given, verdict.better
+def _cause(result: ProbeResult, feature: str) -> tuple[str, str, str, str]:
+    given, better = result.given, result.better
     rewrite = "write the data again with the vocabulary that came with the checkpoint"
     if better is None:
         help = f"{rewrite}; to move the model to a new vocabulary, ignore this rule"
@@ -88,9 +88,9 @@ def _cause(verdict: Verdict, feature: str) -> tuple[str, str, str, str]:
         message = (
             f"the records' ids are {size} too {'high' if is_high else 'low'} for the checkpoint"
         )
-        slip = "has gained a line, such as a header" if is_high else "has lost a line"
+        change = "has gained a line, such as a header" if is_high else "has lost a line"
         tried = f"with each id {size} {'lower' if is_high else 'higher'}"
-        return message, feature, tried, f"{rewrite}; the one that was used probably {slip}"
+        return message, feature, tried, f"{rewrite}; the one that was used probably {change}"
     key, old, new = (HEADS, str(given.heads), str(better.heads))
     if better.heads == given.heads:
         key, old, new = ACTIVATION, f'"{given.activation}"', f'"{better.activation}"'

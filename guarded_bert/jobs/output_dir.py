@@ -102,7 +102,7 @@ def check_steps_left(folder: str, last_step: int, flags: Flags = Flags()) -> Ite
 def newest_intact(folder: str) -> str | None:
     """The checkpoint with the highest step whose every tensor verifies.
 
-    None if a later one could not be read, since that one may be sound.
+    None if a later one could not be read, since that one may be intact.
     """
     for prefix in prefixes_in(folder):
         checkpoint, findings = _verify(prefix)

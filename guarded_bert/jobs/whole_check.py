@@ -14,7 +14,7 @@ from ..families.text_features import FINE_TUNING_BUFFER
 from ..findings import WARNING, Finding, Policy, Report, attempt
 from ..findings.failure import Failure
 from ..findings.internal_errors import catch_internal_errors
-from ..records.expectation import EVALUATE, TRAIN, Expectation, Source
+from ..records.expectation import EVALUATE, TRAIN, Expectation, InputSource
 from ..records.input_check import InputCheck
 from ..records.rules.contents import without_repeats
 from ..records.rules.values import Bound
@@ -46,7 +46,7 @@ def check_job(job: Job, policy: Policy, read: Read | None = None) -> Report:
 
 
 class _WholeCheck:
-    """Each step has a net of its own, and leaves what it learns for the steps after it."""
+    """An internal error ends only its own step. Later steps use what earlier ones learn."""
 
     def __init__(self, job: Job, policy: Policy, read: Read | None) -> None:
         self._job, self._policy, self._read = job, policy, read
@@ -158,7 +158,7 @@ class _WholeCheck:
             compression=job.compression,
             least_records=job.eval_batch_size if drops else 1,
             flags=job.flags,
-            source=Source(EVAL_INPUT if patterns is job.eval_patterns else INPUT),
+            source=InputSource(EVAL_INPUT if patterns is job.eval_patterns else INPUT),
         )
         check = InputCheck(
             patterns,

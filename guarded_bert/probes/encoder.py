@@ -11,7 +11,7 @@ from ..families.variables import WORD_BIAS, WORD_TABLE
 from .weights import POSITIONS, SEGMENTS, Array, Weights
 
 
-class Question(NamedTuple):
+class MaskedRow(NamedTuple):
     """A row without padding, the tokens to predict in it, and how to run the model on it."""
 
     ids: Array
@@ -42,16 +42,16 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def losses(weights: Weights, questions: Sequence[Question]) -> list[Array]:
-    """For each question, the cross-entropy of each of its answers."""
-    encoded = encode(weights, questions)
-    rows = _spans([len(question.ids) for question in questions])
-    x = np.concatenate([encoded[span][q.asked] for q, span in zip(questions, rows)])
-    spans = _spans([len(question.asked) for question in questions])
+def losses(weights: Weights, masked_rows: Sequence[MaskedRow]) -> list[Array]:
+    """For each row, the cross-entropy of each of its answers."""
+    encoded = encode(weights, masked_rows)
+    rows = _spans([len(row.ids) for row in masked_rows])
+    x = np.concatenate([encoded[span][q.asked] for q, span in zip(masked_rows, rows)])
+    spans = _spans([len(row.asked) for row in masked_rows])
     scope = "cls/predictions/transform"
-    x = _activate(_dense(weights, f"{scope}/dense", x), questions, spans)
+    x = _activate(_dense(weights, f"{scope}/dense", x), masked_rows, spans)
     x = _normalise(weights, scope, x)
-    answers, bias = np.concatenate([q.answers for q in questions]), weights[WORD_BIAS]
+    answers, bias = np.concatenate([q.answers for q in masked_rows]), weights[WORD_BIAS]
     right, total = np.zeros(len(x)), np.full(len(x), -np.inf)
     for start, block, inside in _word_blocks(weights, answers):
         logits = x @ block.T + bias[start : start + len(block)]
@@ -61,12 +61,12 @@ def losses(weights: Weights, questions: Sequence[Question]) -> list[Array]:
     return [(total - right)[span] for span in spans]
 
 
-def encode(weights: Weights, questions: Sequence[Question]) -> Array:
+def encode(weights: Weights, masked_rows: Sequence[MaskedRow]) -> Array:
     """The last layer's output for each token, with the rows laid end to end."""
-    spans = _spans([len(question.ids) for question in questions])
-    ids = np.concatenate([question.ids for question in questions])
-    x = weights[SEGMENTS][np.concatenate([question.segments for question in questions])]
-    x += weights[POSITIONS][np.concatenate([np.arange(len(q.ids)) for q in questions])]
+    spans = _spans([len(row.ids) for row in masked_rows])
+    ids = np.concatenate([row.ids for row in masked_rows])
+    x = weights[SEGMENTS][np.concatenate([row.segments for row in masked_rows])]
+    x += weights[POSITIONS][np.concatenate([np.arange(len(q.ids)) for q in masked_rows])]
     for start, block, inside in _word_blocks(weights, ids):
         x[inside] += block[ids[inside] - start]
     x = _normalise(weights, "embeddings", x)
@@ -75,9 +75,9 @@ def encode(weights: Weights, questions: Sequence[Question]) -> Array:
         parts = [
             _dense(weights, f"{layer}/attention/self/{n}", x) for n in ("query", "key", "value")
         ]
-        mixed = [_attend([p[span] for p in parts], q.heads) for q, span in zip(questions, spans)]
+        mixed = [_attend([p[span] for p in parts], q.heads) for q, span in zip(masked_rows, spans)]
         x = _rejoin(weights, f"{layer}/attention/output", x, np.concatenate(mixed))
-        inner = _activate(_dense(weights, f"{layer}/intermediate/dense", x), questions, spans)
+        inner = _activate(_dense(weights, f"{layer}/intermediate/dense", x), masked_rows, spans)
         x = _rejoin(weights, f"{layer}/output", x, inner)
     return x
 
@@ -91,9 +91,9 @@ def _word_blocks(weights: Weights, ids: Array) -> Iterator[tuple[int, Array, Arr
         yield start, block, (ids >= start) & (ids < start + len(block))
 
 
-def _activate(x: Array, questions: Sequence[Question], spans: Sequence[slice]) -> Array:
-    for question, span in zip(questions, spans):
-        x[span] = ACTIVATIONS[question.activation](x[span])
+def _activate(x: Array, masked_rows: Sequence[MaskedRow], spans: Sequence[slice]) -> Array:
+    for row, span in zip(masked_rows, spans):
+        x[span] = ACTIVATIONS[row.activation](x[span])
     return x
 
 

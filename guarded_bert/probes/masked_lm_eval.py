@@ -1,4 +1,4 @@
-"""Questions for a masked-LM head: on a few real rows, and on rows that any trained head solves."""
+"""Masked rows for a masked-LM head: a few real ones, and some that any trained head solves."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ import numpy as np
 from ..families.text_features import USUAL_FRAMES, Frame
 from ..families.variables import WORD_TABLE
 from ..records.texts import Text
-from .encoder import Question
+from .encoder import MaskedRow
 from .weights import POSITIONS, SEGMENTS, Array, CannotProbe, Weights
 
 _LONGEST_ROW, _SHORTEST_ROW = 48, 7
-_ROUND_TOKENS, _SCREEN_TOKENS, _FEWEST_ANSWERS = 384, 96, 24
-_EVERY = 6  # One token in this many is asked for, about as in pretraining.
+_ROUND_TOKENS, _FIRST_ROWS_TOKENS, _FEWEST_ANSWERS = 384, 96, 24
+_EVERY = 6  # One token in this many is masked, about as in pretraining.
 
 
-class Reading(NamedTuple):
+class ModelVariant(NamedTuple):
     """One way to run the model on the rows."""
 
     heads: int
@@ -58,7 +58,7 @@ class MaskedLMEval:
         distinct = sorted({text.ids: text for text in texts}.values(), key=lambda t: -len(t.ids))
         longer = distinct[: max(len(distinct) // 2, _ROUND_TOKENS // _SHORTEST_ROW)]
         self._rng.shuffle(longer)
-        self.rounds: list[list[Question]] = [[]]
+        self.rounds: list[list[MaskedRow]] = [[]]
         for text in longer:
             if _tokens(self.rounds[-1]) >= _ROUND_TOKENS:
                 self.rounds.append([])
@@ -68,39 +68,39 @@ class MaskedLMEval:
             raise CannotProbe("the records hold too little text")
 
     @property
-    def screen(self) -> list[Question]:
-        """The first few rows, which are enough to tell a right reading from a wrong one."""
+    def first_rows(self) -> list[MaskedRow]:
+        """The first few rows, which are enough to tell the right variant from a wrong one."""
         rows = self.rounds[0]
         ends = range(1, len(rows))
-        return next((rows[:end] for end in ends if _tokens(rows[:end]) >= _SCREEN_TOKENS), rows)
+        return next((rows[:end] for end in ends if _tokens(rows[:end]) >= _FIRST_ROWS_TOKENS), rows)
 
-    def read(self, rows: Sequence[Question], reading: Reading) -> list[Question]:
-        lowered = Frame(*(id_ - reading.offset for id_ in self.frame))
+    def read(self, rows: Sequence[MaskedRow], variant: ModelVariant) -> list[MaskedRow]:
+        lowered = Frame(*(id_ - variant.offset for id_ in self.frame))
         # A line lost further down the vocabulary leaves the special tokens where they are.
         frame = lowered if lowered in USUAL_FRAMES else self.frame
 
         def shifted(ids: Array) -> Array:
-            moved = np.clip(ids - reading.offset, 0, self._words - 1)
+            moved = np.clip(ids - variant.offset, 0, self._words - 1)
             return np.select([ids == id_ for id_ in self.frame], frame, moved)
 
         return [
-            Question(shifted(q.ids), q.segments, q.asked, shifted(q.answers), *reading[:2])
+            MaskedRow(shifted(q.ids), q.segments, q.asked, shifted(q.answers), *variant[:2])
             for q in rows
         ]
 
-    def control(self, frame: Frame, reading: Reading) -> list[Question]:
+    def control(self, frame: Frame, variant: ModelVariant) -> list[MaskedRow]:
         """Five random words, over and over. A head that reads context fills the gaps."""
-        rng, questions = random.Random(0), []
+        rng, masked_rows = random.Random(0), []
         for _ in range(2):
             words = [rng.randrange(self._words // 8, self._words // 2 + 1) for _ in range(5)]
             ids = np.array([frame.first, *(words * 6)[: self._longest - 2], frame.last])
             asked = np.arange(7, len(ids) - 1, _EVERY)
             ids, answers = np.minimum(ids, self._words - 1), ids[asked]
             ids[asked] = min(frame.mask, self._words - 1)
-            questions.append(Question(ids, 0 * ids, asked, answers, *reading[:2]))
-        return questions
+            masked_rows.append(MaskedRow(ids, 0 * ids, asked, answers, *variant[:2]))
+        return masked_rows
 
-    def _masked(self, text: Text) -> list[Question]:
+    def _masked(self, text: Text) -> list[MaskedRow]:
         if min(len(text.ids), self._longest) < _SHORTEST_ROW:
             return []
         kept = [*range(min(len(text.ids), self._longest) - 1), -1]
@@ -112,8 +112,8 @@ class MaskedLMEval:
         asked = np.array([at for at in places if int(ids[at]) not in special], int)
         answers, ids[asked] = ids[asked], self.frame.mask
         segments = np.clip(np.array(text.segments)[kept], 0, self._segments - 1)
-        return [Question(ids, segments, asked, answers, 0, "")] if len(asked) else []
+        return [MaskedRow(ids, segments, asked, answers, 0, "")] if len(asked) else []
 
 
-def _tokens(rows: Sequence[Question]) -> int:
-    return sum(len(question.ids) for question in rows)
+def _tokens(rows: Sequence[MaskedRow]) -> int:
+    return sum(len(row.ids) for row in rows)

@@ -14,7 +14,7 @@ from .manifest import document
 from .scan.file_set import FileSet
 from .scan.record_file import RecordFile
 
-_VERDICTS = ("foreign", "unreadable", "transient", "flickered_at", "earlier_sizes")
+_OUTCOMES = ("foreign", "unreadable", "transient", "transient_error_at", "earlier_sizes")
 
 
 def scan_on_beam(check: InputCheck, pipeline_args: Sequence[str]) -> None:
@@ -51,12 +51,12 @@ def scan_to_json(name: str, path: str) -> str:
     found.look_up()
     found.read(found.unfinished())
     file = found.files.get(path) or RecordFile(path).failed(OSError("it is gone"))
-    verdicts = {key: getattr(file, key) for key in (*_VERDICTS, "damage")}
+    verdicts = {key: getattr(file, key) for key in (*_OUTCOMES, "damage")}
     return json.dumps({"path": name, **document.to_json(file), **verdicts})
 
 
 def _from_json(line: bytes) -> RecordFile:
     entry = json.loads(line)
-    verdicts = {key: entry[key] for key in _VERDICTS}
+    verdicts = {key: entry[key] for key in _OUTCOMES}
     damage = entry["damage"] and Damage(*entry["damage"])
     return document.from_json(entry["path"], entry).but(damage=damage, **verdicts)

@@ -54,7 +54,7 @@ class Gap(NamedTuple):
     step: str
 
 
-class Source(NamedTuple):
+class InputSource(NamedTuple):
     """Where the records come from, for help that names all of it."""
 
     setting: Setting = INPUT
@@ -91,7 +91,7 @@ class Expectation:
     gap: Gap | None = None
     tensorflow_1: bool = False
     flags: Flags = Flags()
-    source: Source = dataclasses.field(default_factory=Source)
+    source: InputSource = dataclasses.field(default_factory=InputSource)
     # Whether names alone gave the layout. Its conventions then need not be the program's.
     guessed: bool = False
 
@@ -133,7 +133,7 @@ class Expectation:
             self, layout=layout, sizes=sizes, wanted=tuple(wanted), guessed=True
         )
 
-    def weighed(self, finding: Finding) -> Finding:
+    def softened_if_skipped(self, finding: Finding) -> Finding:
         """The finding, as a warning if the pipeline may never come to the records that it names."""
         if finding.rule == "no-records" and self.blended:
             return finding.softened("the job has read records from other shards")

@@ -16,12 +16,12 @@ from .reading import Progress, Reading
 from .recognition import settle
 from .repair.unfinished import unfinished_repairs
 from .rules import damage_budget, input_paths, integrity
-from .rules.contents import check_contents, check_meaning, check_shapes
+from .rules.contents import check_contents, check_data_quality, check_shapes
 from .rules.values import Bound
 from .scan.file_set import compressions_of
 from .scan.record_file import RecordFile
 from .scan.sample import Row, sample
-from .scan.summary import witnesses
+from .scan.summary import representative_files
 from .texts import Roles, Texts, Vocabulary
 
 _DECODE_ALL_BYTES = 2 * MIB
@@ -56,7 +56,7 @@ class InputCheck:
         if self._manifest and not patterns:
             listed = [p for p in self._manifest.paths if files.has_scheme(p) or files.exists(p)]
         else:
-            listed, self._path_findings = input_paths.expand(patterns, on_trust=True)
+            listed, self._path_findings = input_paths.expand(patterns, assume_present=True)
         if self._manifest:
             listed = [path for path in listed if not self._manifest.is_at(path)]
             self._manifest.follow(listed)
@@ -117,6 +117,8 @@ class InputCheck:
 
     def _judge(self, reading: Reading, reader: Expectation, reading_on: bool = False) -> Report:
         found, judged = list(reading.file_set.files.values()), reading.as_judged()
+        # A finding points at its first file, which must not depend on how the job shuffles them.
+        judged.sort(key=lambda file: (bool(file.earlier_sizes), file.path))
         source = reader.source._replace(patterns=self._patterns, paths=self.paths)
         reader = dataclasses.replace(reader, source=source)
         rows: list[Row] = []
@@ -133,7 +135,8 @@ class InputCheck:
         changed = {file.path for file in found if file.earlier_sizes and reading.for_a_job}
         reason = "the file has just changed, and may change again"
         findings = [
-            f.softened(reason) if f.path in changed else reader.weighed(f) for f in findings
+            f.softened(reason) if f.path in changed else reader.softened_if_skipped(f)
+            for f in findings
         ]
         coverage = Coverage(
             files=len(found),
@@ -149,7 +152,7 @@ class InputCheck:
         known = ((path, file.known) for path, file in self._reading.file_set.files.items())
         heads = {path: summary for path, summary in known if summary.examples}
         reader = settle(self.reader, list(heads.values()), ())
-        findings = map(reader.weighed, check_shapes(heads, reader))
+        findings = map(reader.softened_if_skipped, check_shapes(heads, reader))
         return any(
             finding.severity == ERROR and finding.count == len(heads)
             for finding in self.policy.apply(findings)
@@ -178,7 +181,9 @@ class InputCheck:
         self, reading: Reading, judged: Sequence[RecordFile], reader: Expectation
     ) -> Iterator[Finding]:
         found = integrity.check_integrity(judged, reader)
-        yield from self._loss().weigh(found, self._damage_budget) if self._damage_budget else found
+        yield from (
+            self._loss().apply_budget(found, self._damage_budget) if self._damage_budget else found
+        )
         by_path = {file.path: file for file in judged}
         listed = [by_path[path] for path in reading.paths if path in by_path]
         if not (self._path_findings or reading.file_set.absent) and len(listed) == len(self.paths):
@@ -189,13 +194,14 @@ class InputCheck:
     ) -> Iterator[Finding]:
         known = ((file.path, file.known) for file in judged)
         summaries = {path: summary for path, summary in known if summary.examples}
-        few = witnesses(summaries)  # If nothing is wrong with these, thousands more are spared.
+        # If nothing is wrong with these, thousands more are spared.
+        few = representative_files(summaries)
         reader = self.settled = settle(reader, list(few.values()), rows)
         if len(few) == len(summaries) or any(check_contents(few, reader, rows, self.bounds)):
             yield from check_contents(summaries, reader, rows, self.bounds)
         self.texts = Texts.of(rows, Roles.of(few.values(), reader, self.bounds), reader)
-        sound = [file for file in judged if file.path in summaries]
-        yield from check_meaning(sound, reader, self.texts, self.vocabulary, self.policy)
+        intact = [file for file in judged if file.path in summaries]
+        yield from check_data_quality(intact, reader, self.texts, self.vocabulary, self.policy)
 
     def _loss(self) -> damage_budget.Loss:
         return damage_budget.assess(list(self._reading.file_set.files.values()), self._manifest)

@@ -37,7 +37,7 @@ def check_overlap(
 ) -> Iterator[Finding]:
     """Both have been reported on."""
     roles, vocabulary = trained_on.texts.roles, trained_on.vocabulary
-    training, evaluation = _sound(trained_on), _sound(evaluated_on)
+    training, evaluation = _intact_files(trained_on), _intact_files(evaluated_on)
     # run_pretraining.py evaluates on its training files by design.
     by_design = roles.is_pretraining and shares_files(trained_on, evaluated_on)
     if by_design or not roles.tokens or roles.tokens != evaluated_on.texts.roles.tokens:
@@ -83,7 +83,7 @@ def shares_files(first: InputCheck, second: InputCheck) -> bool:
     return not ours.isdisjoint(theirs)
 
 
-def _sound(check: InputCheck) -> list[RecordFile]:
+def _intact_files(check: InputCheck) -> list[RecordFile]:
     return [file for file in check.file_set.files.values() if file.known.examples]
 
 

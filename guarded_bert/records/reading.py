@@ -34,7 +34,7 @@ class Reading:
         self._trusted: Manifest | None = None
         self._stopped_early = False
         self._scans = True
-        self._ran_dry = False  # Whether the budget for remote bytes has refused a read.
+        self._out_of_bytes = False  # Whether the budget for remote bytes has refused a read.
 
     @property
     def paths(self) -> list[str]:
@@ -67,16 +67,18 @@ class Reading:
         self._trusted, self._scans = self._manifest, is_first_worker()
         deadline = began + (self._policy.scan_seconds if self._scans else 0)
         allowance = self._ends(deadline, self._bytes_left)
-        self.file_set.read(list(filter(self._is_suspect, self._unvouched())), allowance)
-        paths = [path for path in self._unvouched() if "waited" not in self.file_set.facts(path)]
+        self.file_set.read(list(filter(self._is_suspect, self._needing_a_scan())), allowance)
+        paths = [
+            path for path in self._needing_a_scan() if "waited" not in self.file_set.facts(path)
+        ]
         self._stopped_early = bool(paths) and self.file_set.size > _ALWAYS_READ_BYTES and doomed()
         if self._stopped_early:
             return
         # Of the files whose tails told nothing, not even the compression is known.
         paths.sort(key=lambda path: self.file_set.files[path].compression is not None)
         self.file_set.read(paths, allowance)
-        self._ran_dry = allowance.ran_dry
-        for path in self._unvouched():
+        self._out_of_bytes = allowance.out_of_bytes
+        for path in self._needing_a_scan():
             self.file_set.facts(path)["waited"] = True
 
     def the_rest(self, stopped: Callable[[], bool]) -> Iterator[None]:
@@ -85,7 +87,7 @@ class Reading:
         allowance = Allowance(remote_bytes=self._bytes_left(), stopped=stopped)
         self.file_set.read_head_and_tail(self._unseen(), allowance)
         judged_at = time.monotonic()
-        for path in sorted(self._unvouched(), key=lambda path: not self._is_suspect(path)):
+        for path in sorted(self._needing_a_scan(), key=lambda path: not self._is_suspect(path)):
             self.file_set.read([path], allowance, threads=1)
             if stopped():
                 return
@@ -93,7 +95,7 @@ class Reading:
             if overdue or self.file_set.files[path].damage:
                 yield
                 judged_at = time.monotonic()
-        self._ran_dry = allowance.ran_dry
+        self._out_of_bytes = allowance.out_of_bytes
         yield
 
     def after_failure(self, before: FileSet, seconds: float, doomed: Callable[[], bool]) -> None:
@@ -101,22 +103,24 @@ class Reading:
         allowance = self._ends(time.monotonic() + seconds, lambda: self._policy.remote_bytes)
         then, now = before.files, self.file_set.files
         changed = {path for path in now if path in then and now[path].version != then[path].version}
-        first = [path for path in self._unvouched() if path in changed or self._is_suspect(path)]
+        first = [
+            path for path in self._needing_a_scan() if path in changed or self._is_suspect(path)
+        ]
         self.file_set.read(first, allowance)
         if self.file_set.size <= _ALWAYS_READ_BYTES or not doomed():
             self.file_set.read(self.file_set.unfinished(), allowance)
 
     def unread(self) -> list[str]:
         """The files that are left to read, and that this process has the budget to read."""
-        paths = self._unvouched() if self._scans else []
-        return [path for path in paths if not (self._ran_dry and files.has_scheme(path))]
+        paths = self._needing_a_scan() if self._scans else []
+        return [path for path in paths if not (self._out_of_bytes and files.has_scheme(path))]
 
     def as_judged(self) -> list[RecordFile]:
-        """The files, with the manifest's summary for those it vouches for. Changed ones go last."""
+        """The files, with the manifest's summary for those that match it. Changed ones go last."""
         judged = []
         for file in self.file_set.files.values():
             trusted = None if file.finished else self._trusted
-            entry = trusted.entry(file.path) if trusted and trusted.vouches_for(file) else None
+            entry = trusted.entry(file.path) if trusted and trusted.matches(file) else None
             judged.append(entry.but(path=file.path) if entry else file)
         return sorted(judged, key=lambda file: bool(file.earlier_sizes))
 
@@ -156,15 +160,15 @@ class Reading:
         spent = sum(self.file_set.facts(path).get("fetched", 0) for path in remote)
         return self._policy.remote_bytes - spent
 
-    def _unvouched(self) -> list[str]:
+    def _needing_a_scan(self) -> list[str]:
         return [file.path for file in self.as_judged() if not file.finished]
 
     def _unseen(self) -> list[str]:
-        """The files to glance at. A local one must bear out its manifest with its ends too."""
-        unvouched = set(self._unvouched())
-        return [p for p in self.file_set.unfinished() if p in unvouched or not files.has_scheme(p)]
+        """The files whose ends are to be read. A local file's ends must match the manifest too."""
+        to_scan = set(self._needing_a_scan())
+        return [p for p in self.file_set.unfinished() if p in to_scan or not files.has_scheme(p)]
 
     def _is_suspect(self, path: str) -> bool:
         file, manifest = self.file_set.files[path], self._manifest
-        changed = manifest and manifest.entry(path) and not manifest.vouches_for(file)
+        changed = manifest and manifest.entry(path) and not manifest.matches(file)
         return bool((file.tail and file.tail.damage) or changed)

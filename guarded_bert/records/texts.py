@@ -102,7 +102,7 @@ class Texts(NamedTuple):
     roles: Roles = Roles()
     rows: Sequence[Row] = ()
     items: Sequence[Text] = ()
-    width: int | None = None  # The padded length, if each record is one sequence with a sound mask.
+    width: int | None = None  # The padded length, if each record is one sequence with a valid mask.
     split: int | None = None  # The length of each sequence, if a record holds several.
 
     @classmethod

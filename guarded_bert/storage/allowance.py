@@ -23,7 +23,7 @@ class Allowance:
     ) -> None:
         self.deadline = deadline  # On time.monotonic's clock.
         self.paid: dict[str, int] = {}  # Bytes fetched, by path.
-        self.ran_dry = False  # Whether a fetch was refused for its size.
+        self.out_of_bytes = False  # Whether a fetch was refused for its size.
         self._left, self._stopped = remote_bytes, stopped
         self._lock = threading.Lock()
 
@@ -36,7 +36,7 @@ class Allowance:
     def pay(self, path: str, size: int) -> None:
         """Comes before a fetch, and raises Halted if there must be none."""
         with self._lock:
-            self.ran_dry |= size > self._left
+            self.out_of_bytes |= size > self._left
             if size > self._left or self.is_over():
                 raise Halted
             self._left -= size

@@ -98,7 +98,7 @@ def names_in(folder: str) -> list[str]:
 
 
 def glob(pattern: str, on_error: Callable[[OSError], object] = bool) -> list[str]:
-    """What TensorFlow's glob matches, sorted. `on_error` hears of each folder that it skips."""
+    """What TensorFlow's glob matches, sorted. `on_error` is called for each folder skipped."""
     if not patterns.is_pattern(pattern):
         return [pattern] if exists(pattern) else []
     if has_scheme(pattern):
@@ -158,7 +158,7 @@ def make_folder(path: str) -> None:
 
 
 def remove(path: str) -> None:
-    """For files of our own. One that is not there, or will not go, is left at that."""
+    """For files of our own. One that is absent or cannot be removed is ignored."""
     with contextlib.suppress(OSError):
         if has_scheme(path):
             remote.call(path, lambda gfile: gfile.remove(path))
@@ -166,10 +166,10 @@ def remove(path: str) -> None:
             os.remove(path)
 
 
-def beside_folder(folder: str, ending: str) -> str | None:
+def beside_folder(folder: str, suffix: str) -> str | None:
     """A hidden name next to a folder, where no pattern for the files in it can match."""
     parent, name = os.path.split(absolute(folder).rstrip("/"))
-    return os.path.join(parent, f".{name}.{ending}") if name and parent[-1:] != ":" else None
+    return os.path.join(parent, f".{name}.{suffix}") if name and parent[-1:] != ":" else None
 
 
 @contextlib.contextmanager
@@ -186,9 +186,9 @@ def write_atomically(path: str, *, replace: bool = False) -> Iterator[BinaryIO]:
 
 def _temporary_names(path: str) -> list[str]:
     """Best first. The folder itself is the last resort: it may be a bucket or a mount point."""
-    folder, ending = os.path.dirname(path), f"{os.urandom(8).hex()}.partial"
-    outside = beside_folder(folder, ending)
-    return [*filter(None, [outside]), os.path.join(folder, f".{ending}")]
+    folder, suffix = os.path.dirname(path), f"{os.urandom(8).hex()}.partial"
+    outside = beside_folder(folder, suffix)
+    return [*filter(None, [outside]), os.path.join(folder, f".{suffix}")]
 
 
 @contextlib.contextmanager

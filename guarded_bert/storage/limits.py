@@ -1,4 +1,4 @@
-"""The most that is ever held in memory on the word of a file. All are far above real use."""
+"""The most that is ever held in memory because a file says so. All are far above real use."""
 
 MIB = 1 << 20
 
@@ -11,4 +11,4 @@ FEATURES = 1024  # Distinct feature names in one file.
 
 
 class BeyondLimit(Exception):
-    """A file asks for more than a limit allows. It is refused, but it may be sound."""
+    """A file asks for more than a limit allows. It is refused, but it may be intact."""

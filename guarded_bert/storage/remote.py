@@ -50,7 +50,7 @@ def call(path: str, work: Callable[[Any], Result]) -> Result:
 
 
 class RemoteFile(io.RawIOBase):
-    """A file to read. Given its size and an allowance, it pays for each fetch beforehand."""
+    """A file to read. Given its size and an allowance, it counts each fetch before making it."""
 
     def __init__(self, path: str, size: int = 0, allowance: Allowance | None = None) -> None:
         self._path, self._size, self._allowance = path, size, allowance
@@ -91,7 +91,7 @@ class RemoteFile(io.RawIOBase):
         super().close()
 
     def _affordable(self, size: int) -> int:
-        """So much of a read as causes no fetch but those that are paid for."""
+        """How much of a read stays within the fetches that the allowance has counted."""
         if self._allowance is None:
             return size
         if self._position not in range(self._fetched.start, self._fetched.stop - _READ_AHEAD):

@@ -12,7 +12,7 @@ from support.commands import command, only
 from guarded_bert.checkpoints.locate import open_checkpoint
 from guarded_bert.families.config import BertConfig
 from guarded_bert.probes import weights as weights_module
-from guarded_bert.probes.encoder import ACTIVATIONS, Question, losses
+from guarded_bert.probes.encoder import ACTIVATIONS, MaskedRow, losses
 
 RULE = "checkpoint-data-mismatch"
 
@@ -57,7 +57,7 @@ def test_the_losses_are_tensorflows(activation, monkeypatch):
         flow.tf.train.init_from_checkpoint(flow.save("m/ckpt", values), flow.shared_names("m/ckpt"))
         theirs = flow.value_of(outputs.token_losses).reshape(6, -1)[:, :2]
     questions = [
-        Question(
+        MaskedRow(
             *(np.array(r[name][: sum(r["input_mask"])]) for name in ("input_ids", "segment_ids")),
             *(np.array(r[name][:2]) for name in ("masked_lm_positions", "masked_lm_ids")),
             config.num_attention_heads,

@@ -12,7 +12,7 @@ from support.commands import check, command, only
 from guarded_bert import Policy
 from guarded_bert.records.expectation import Expectation
 from guarded_bert.records.input_check import InputCheck
-from guarded_bert.records.repair.mending import Mending
+from guarded_bert.records.repair.file_repair import FileRepair
 from guarded_bert.records.scan import file_set
 from guarded_bert.storage import files
 
@@ -65,13 +65,13 @@ def test_repair_copies_what_the_file_holds_now(case, while_copying, meddle, monk
     change, records = CHANGES[case]
     meddle(change, 0 if while_copying else 1)
     if while_copying:
-        chunks, once = Mending.chunks, iter([change])
+        chunks, once = FileRepair.chunks, iter([change])
 
-        def changing(self, account):
-            yield from chunks(self, account)
+        def changing(self, result):
+            yield from chunks(self, result)
             next(once, bool)("data/a")
 
-        monkeypatch.setattr(Mending, "chunks", changing)
+        monkeypatch.setattr(FileRepair, "chunks", changing)
     result = command("repair", "--input_file=data/a", "--output_dir=fixed")
     assert "data/a: changed from" in result.out and f"wrote {records} records" in result.out
     assert Path("fixed/a").read_bytes() == Path("data/a").read_bytes()

@@ -207,14 +207,14 @@ def test_it_refuses_features_that_it_cannot_vouch_for(change, why):
 DYING = """if True:
     import os, sys, time
     from guarded_bert.cli.main import main
-    from guarded_bert.records.repair import copies, mending
-    chunks, copies.threads_for = mending.Mending.chunks, lambda paths: 1
-    def dying(self, account):
-        yield from chunks(self, account)
+    from guarded_bert.records.repair import copies, file_repair
+    chunks, copies.threads_for = file_repair.FileRepair.chunks, lambda paths: 1
+    def dying(self, result):
+        yield from chunks(self, result)
         if "part-2" in self.file.path:
             os.kill(os.getpid(), int(os.environ["SIGNAL"]))
             time.sleep(60)
-    mending.Mending.chunks = dying
+    file_repair.FileRepair.chunks = dying
     if os.environ["NAMELESS"] == "no":
         vars(os).pop("O_TMPFILE", None)
     sys.exit(main())

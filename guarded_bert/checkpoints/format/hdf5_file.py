@@ -10,13 +10,13 @@ from ...findings.text import byte_size, clip
 from ...storage.limits import MIB
 from ...storage.wire import Malformed
 from . import floats
-from .weights import Truncated, Weights
+from .weights import FileContents, Truncated
 
 _CUT = re.compile(r"truncated file: eof = (\d+), .*stored_eo[fa] = (\d+)")
 _BEST_COMPRESSION = 1100  # Deflate cannot pass 1,032 to 1.
 
 
-def read_hdf5(source: Any, values: bool) -> Weights:
+def read_hdf5(source: Any, values: bool) -> FileContents:
     """From a path or an open file. Raises ImportError, OSError, Malformed or Truncated."""
     import h5py
 
@@ -30,7 +30,7 @@ def read_hdf5(source: Any, values: bool) -> Weights:
         raise Truncated(*map(int, cut.groups())) if cut else Malformed(str(error)) from error
 
 
-def _read(file: Any, values: bool) -> Weights:
+def _read(file: Any, values: bool) -> FileContents:
     import h5py
 
     # h5py's low-level calls, since an object for each group would take most of the time.
@@ -40,7 +40,7 @@ def _read(file: Any, values: bool) -> Weights:
         lambda path, info: paths.append(path) if info.type == h5py.h5o.TYPE_DATASET else None,
         info=True,
     )
-    weights = Weights([], [])
+    weights = FileContents([], [])
     for path in paths:
         stored = h5py.h5d.open(file.id, path)
         shape, dtype = stored.shape, stored.dtype

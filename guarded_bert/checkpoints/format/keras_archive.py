@@ -12,13 +12,13 @@ from ...storage.compression import _zlib
 from ...storage.limits import MIB
 from ...storage.wire import Malformed
 from .hdf5_file import read_hdf5
-from .weights import Truncated, Weights
+from .weights import FileContents, Truncated
 
 WEIGHTS_MEMBER = "model.weights.h5"
 _LOCAL_HEADER = struct.Struct("<26xHH")  # It ends in the lengths of two fields that follow it.
 
 
-def read_archive(path: str, values: bool) -> Weights | None:
+def read_archive(path: str, values: bool) -> FileContents | None:
     """Verifies every member's checksum. None for a zip file without Keras's weights."""
     import zipfile
     import zlib
@@ -38,7 +38,7 @@ def read_archive(path: str, values: bool) -> Weights | None:
             raise Malformed("its directory points outside the file") from error
 
 
-def _read(file: Any, archive: Any, values: bool) -> Weights | None:
+def _read(file: Any, archive: Any, values: bool) -> FileContents | None:
     import shutil
     import tempfile
     import zipfile

@@ -9,7 +9,7 @@ from ...families.variables import Variable
 from ...storage import files, limits
 from ...storage.wire import Malformed
 from . import floats
-from .weights import Truncated, Weights
+from .weights import FileContents, Truncated
 
 _DTYPES = {
     "BF16": "bfloat16",
@@ -19,7 +19,7 @@ _DTYPES = {
 }
 
 
-def read_safetensors(path: str, values: bool) -> Weights:
+def read_safetensors(path: str, values: bool) -> FileContents:
     """Raises OSError, BeyondLimit, Malformed or Truncated."""
     size, block = files.status(path).size, files.block_size(path)
     with files.open_binary(path) as file:
@@ -41,7 +41,7 @@ def read_safetensors(path: str, values: bool) -> Weights:
                 blocks = (file.read(min(block, end - at)) for at in range(begin, end, block))
                 if not all(floats.are_usable(floats.from_bytes(b, tensor.dtype)) for b in blocks):
                     not_finite.append(tensor.name)
-    return Weights([tensor for _, _, tensor in entries], not_finite)
+    return FileContents([tensor for _, _, tensor in entries], not_finite)
 
 
 def _entries(header: bytes) -> list[tuple[int, int, Variable]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...families.variables import Variable
 
 
-class Weights(NamedTuple):
+class FileContents(NamedTuple):
     tensors: list[Variable]
     not_finite: list[str]  # Names. Empty if the values were not read.
 

@@ -19,9 +19,9 @@ RULES = (
         "warning",
         "The casing of the text is not the vocabulary's",
         meaning="An uncased vocabulary turns every word with a capital into [UNK] unless the text "
-        "is lower-cased first. A cased model loses what capitals tell it if the text is.",
+        "is lower-cased first. A cased model loses information if the text is lower-cased.",
         fix="Write the data again with do_lower_case true for an uncased model, and false for a "
-        "cased one. The flag needs its equals sign.",
+        "cased one. Write the flag with an equals sign: `--do_lower_case=False`.",
         switch_off="When the text has no capitals and only a cased model exists for its language.",
     ),
     Rule(
@@ -35,7 +35,7 @@ RULES = (
     Rule(
         "mostly-padding",
         "note",
-        "Half the length, or less, holds 99% of the rows",
+        "99% of the rows would fit in half the length or less",
         meaning="A step costs as much for padding as for text.",
         fix="Write the data again at the length that the finding names.",
         switch_off="When other data for the same model needs the length.",
@@ -64,7 +64,8 @@ RULES = (
         "train-eval-overlap",
         "warning",
         "Evaluation rows are also training rows",
-        meaning="The score then measures memory. Below 1% of the evaluation rows it is a note.",
+        meaning="The score then partly measures what the model has memorised. Below 1% of the "
+        "evaluation rows it is a note.",
         fix="Remove duplicates before splitting the data.",
         switch_off="When you mean to evaluate on training rows.",
     ),

@@ -18,8 +18,8 @@ RULES = (
         "error",
         "A dry run ended before any step",
         meaning="Records and weights are checked just before a script's first step of training, "
-        "evaluation or prediction. A script that never gets there has not passed.",
-        fix="Give the script the flags of the real job, and a folder that it has not finished in.",
+        "evaluation or prediction. If the script never gets there, they were not checked.",
+        fix="Give the script the flags of the real job, and an output folder with no finished run.",
         switch_off="When the script only prepares data.",
     ),
 )

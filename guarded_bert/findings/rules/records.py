@@ -51,7 +51,7 @@ RULES = (
         "stopped early. TensorFlow does not name the file, and when the cut falls "
         "inside a header it says nothing at all.",
         fix="Copy or write the file again. `guarded-bert repair` keeps its intact records, "
-        "and a damage budget lets the job read its intact start.",
+        "and with a damage budget the job reads the records before the damage.",
         switch_off="When the file is still being written and will be whole before the job reads "
         "that far.",
         symptoms=("truncated record at 10035180",),
@@ -62,7 +62,7 @@ RULES = (
         "error",
         "A record fails its checksum",
         meaning="Bytes changed after the record was written: a bad disk or copy, or two writers "
-        "on one file. The place is read twice, and a fault that does not repeat is "
+        "on one file. The record is read twice, and a fault that does not repeat is "
         "only a warning.",
         fix="Copy or write the file again. `guarded-bert repair` keeps every other record.",
         switch_off="Never: TensorFlow fails on the same input.",
@@ -86,7 +86,7 @@ RULES = (
         "A record is intact, but its payload is not a tf.train.Example",
         meaning="The writer stored something else. TensorFlow 1.15 can crash with a "
         "segmentation fault on such a record.",
-        fix="Write `example.SerializeToString()`. `guarded-bert repair` drops stray records "
+        fix="Write `example.SerializeToString()`. `guarded-bert repair` drops such records "
         "from a file of Examples.",
         switch_off="When the job decodes the payloads itself.",
         symptoms=("Could not parse example input",),
@@ -130,8 +130,8 @@ RULES = (
         "no-input-files",
         "error",
         "An input pattern matches nothing",
-        meaning="One dead pattern among several is silent. With no file at all, training fails "
-        "on a dtype and evaluation reports 0.0.",
+        meaning="TensorFlow ignores a pattern that matches nothing if others match. With no "
+        "file at all, training fails with a dtype error and evaluation reports 0.0.",
         fix="Correct the pattern. TensorFlow expands neither `~` nor `$VARIABLES`.",
         switch_off="When a pattern is meant to be optional.",
         symptoms=(
@@ -173,7 +173,7 @@ RULES = (
         "warning",
         "An input file changed while it was being read",
         meaning="Something is still writing or copying it. The file is read again, and a job is "
-        "never stopped over what it then holds. One that keeps changing goes unchecked.",
+        "never stopped over what it then holds. One that keeps changing is not checked.",
         fix="Wait for the writer, or have it write under another name and then rename the file.",
         switch_off="When the data is replaced during training on purpose.",
     ),
@@ -184,7 +184,8 @@ RULES = (
         meaning="Token ids must be below vocab_size, segment ids below type_vocab_size, "
         "positions below the length and labels below the class count. All must fit "
         "int32, and weights must be finite and not negative. A CPU raises an error for "
-        "some of these; a GPU or TPU computes on.",
+        "some of these; a GPU or TPU continues with wrong values. A label of -1 or -100 "
+        "usually marks padding, which the loss must mask or ignore.",
         fix="Use the config and the vocabulary that the data was made with, or write the "
         "data again.",
         switch_off="When the pipeline maps the values into range after parsing, or the loss masks "
@@ -236,8 +237,8 @@ RULES = (
         "error",
         "A repair would overwrite a file or lose tokens",
         meaning="Repair never replaces a file, and it shortens records only where padding alone "
-        "is cut. It re-pads a feature that no layout has only if the records show how. "
-        "It finds this out before it writes anything.",
+        "is cut. It re-pads a feature of no known layout only if the records show how it is "
+        "padded. All this is checked before anything is written.",
         fix="Choose an empty output folder, or a length that holds every record.",
         switch_off="It cannot be switched off.",
     ),

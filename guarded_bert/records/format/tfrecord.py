@@ -44,7 +44,7 @@ def frame(payload: bytes) -> bytes:
 
 
 def declared_length(data: bytes | bytearray, at: int = 0) -> int | None:
-    """The payload length in the header at `at`, or None if that is no sound header."""
+    """The payload length in the header at `at`, or None if that is no valid header."""
     if len(data) - at < HEADER:
         return None
     length, checksum = _HEADER.unpack_from(data, at)
@@ -109,7 +109,7 @@ class FrameReader:
             yield offset, payload
 
     def seek_header(self, stop: float = float("inf")) -> bool:
-        """Moves to the next sound header before `stop`. A stream with none is consumed."""
+        """Moves to the next valid header before `stop`. A stream with none is consumed."""
         while self.offset < stop:
             available = self._fill(HEADER)
             if available < HEADER:
@@ -126,7 +126,7 @@ class FrameReader:
         return False
 
     def frame_follows(self, distance: int) -> bool:
-        """Whether a sound header, or the end of the stream, lies `distance` bytes ahead."""
+        """Whether a valid header, or the end of the stream, lies `distance` bytes ahead."""
         available = self._fill(distance + HEADER)
         if available < distance + HEADER:
             return available == distance

@@ -1,4 +1,4 @@
-"""Holding files against their manifest."""
+"""Comparing files with their manifest."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Manifest:
     def entry(self, path: str) -> RecordFile | None:
         return self._entries.get(_key(path))
 
-    def vouches_for(self, file: RecordFile) -> bool:
+    def matches(self, file: RecordFile) -> bool:
         """Whether the size is as it was, and the head and tail too where they were read."""
         entry = self.entry(file.path)
         if entry is None or file.version is None or entry.size != file.size:

@@ -18,7 +18,7 @@ from ..expectation import Expectation
 from ..rules import input_paths, integrity
 from ..scan.file_set import FileSet
 from ..scan.record_file import RecordFile
-from .mending import Account, Mending, add_misfit
+from .file_repair import FileRepair, RepairResult, add_misfit
 from .repad import Misfit
 from .suggestion import targets_in, unused_path
 from .unfinished import marked_unfinished
@@ -41,10 +41,10 @@ class Repair:
         # The pattern may also match what an earlier run of this command has left.
         paths = [path for path in paths if not _is_ours(files.absolute(path), output_dir)]
         self.targets = targets_in(output_dir, paths)
-        self.done: dict[str, Account] = {}
+        self.done: dict[str, RepairResult] = {}
         self._output_dir, self._sizes = output_dir, dict(sizes)
         self._file_set, self._threads = FileSet(paths), threads_for([*paths, output_dir])
-        self._mendings: dict[str, Mending] = {}
+        self._repairs: dict[str, FileRepair] = {}
         self._allowance = Allowance()
 
     def refusals(self) -> Report:
@@ -56,8 +56,8 @@ class Repair:
             self._allowance.end()
             raise
 
-    def run(self) -> Iterator[Account]:
-        """The account of each file, in order."""
+    def run(self) -> Iterator[RepairResult]:
+        """The result of each file, in order."""
         for folder in {os.path.dirname(target) for target in self.targets.values()}:
             files.make_folder(folder)
         try:
@@ -76,23 +76,23 @@ class Repair:
         yield from integrity.check_integrity(unusable, Expectation(parses=False))
 
     def _harms(self) -> Iterator[Finding]:
-        def rehearse(file: RecordFile) -> Mending | Finding:
+        def try_out(file: RecordFile) -> FileRepair | Finding:
             try:
-                return Mending(file, self._sizes)
+                return FileRepair(file, self._sizes)
             except BeyondLimit as error:
                 help = f"leave this file out of --{INPUT.flag}, and repair the others"
                 return _refusal(f"the file cannot be copied: {error}", file.path, help)
 
         misfits: dict[tuple[str, str], Misfit] = {}
         first: dict[tuple[str, str], str] = {}
-        for mending in ordered_map(rehearse, self._file_set.files.values(), self._threads):
-            if isinstance(mending, Finding):
-                yield mending
+        for repair in ordered_map(try_out, self._file_set.files.values(), self._threads):
+            if isinstance(repair, Finding):
+                yield repair
                 continue
-            self._mendings[mending.file.path] = mending
-            for cause, misfit in mending.misfits.items():
+            self._repairs[repair.file.path] = repair
+            for cause, misfit in repair.misfits.items():
                 add_misfit(misfits, misfit)
-                first.setdefault(cause, mending.file.path)
+                first.setdefault(cause, repair.file.path)
         for cause, (size, needed, why, count) in misfits.items():
             message = f"{plural(count, 'record')} cannot be re-padded to a new {size}: {why}"
             help = "repair without the lengths, or write the data again from the text"
@@ -111,50 +111,50 @@ class Repair:
 
     def _clash(self, path: str) -> str | None:
         """The target, if something other than this very copy has its name."""
-        target, mending = self.targets[path], self._mendings[path]
+        target, repair = self.targets[path], self._repairs[path]
         if not files.exists(target):
             return None
-        account = Account(mending.file)
+        result = RepairResult(repair.file)
         if files.is_folder(target) or files.status(target).identity == files.status(path).identity:
             return target
         with files.open_binary(target) as there:
-            same = all(there.read(len(chunk)) == chunk for chunk in self._chunks(mending, account))
+            same = all(there.read(len(chunk)) == chunk for chunk in self._chunks(repair, result))
             if not same or there.read(1):
                 return target
-        self.done[path] = account
+        self.done[path] = result
         return None
 
-    def _write(self, path: str) -> Account:
-        mending = self._mendings[path]
+    def _write(self, path: str) -> RepairResult:
+        repair = self._repairs[path]
         for _ in range(_MOST_TRIES):
             if path in self.done:
                 return self.done[path]
-            account = Account(mending.file)
+            result = RepairResult(repair.file)
             try:
                 with files.write_atomically(self.targets[path]) as out:
-                    out.writelines(self._chunks(mending, account))
-                    if files.status(path).version[:2] != (mending.file.version or ())[:2]:
+                    out.writelines(self._chunks(repair, result))
+                    if files.status(path).version[:2] != (repair.file.version or ())[:2]:
                         raise _Changed
             except _Changed:
-                mending = self._afresh(mending.file)
+                repair = self._scan_again(repair.file)
             else:
-                self.done[path] = account
-                return account
+                self.done[path] = result
+                return result
         raise OSError(errno.ESTALE, "it kept changing while it was being copied", path)
 
-    def _afresh(self, before: RecordFile) -> Mending:
+    def _scan_again(self, before: RecordFile) -> FileRepair:
         again = FileSet([before.path])
         again.look_up()
         again.read(again.unfinished())
         file = again.files.get(before.path)
         if file and not (file.foreign or file.unreadable):
-            mending = Mending(file.but(earlier_sizes=(before.size,)), self._sizes)
-            if not mending.misfits:
-                return mending
+            repair = FileRepair(file.but(earlier_sizes=(before.size,)), self._sizes)
+            if not repair.misfits:
+                return repair
         raise OSError(errno.ESTALE, "it changed while it was being copied", before.path)
 
-    def _chunks(self, mending: Mending, account: Account) -> Iterator[bytes]:
-        for chunk in mending.chunks(account):
+    def _chunks(self, repair: FileRepair, result: RepairResult) -> Iterator[bytes]:
+        for chunk in repair.chunks(result):
             if self._allowance.is_over():
                 raise Halted
             yield chunk

@@ -1,4 +1,4 @@
-"""Every rule on what sound records hold, with each consequence tied to its cause."""
+"""Every rule on what intact records hold, with each consequence tied to its cause."""
 
 from __future__ import annotations
 
@@ -33,8 +33,7 @@ def check_contents(
     rows: Sequence[Row],
     bounds: Mapping[str, Bound],
 ) -> Iterator[Finding]:
-    """`reader` has been settled against the records."""
-    summaries = dict(sorted(summaries.items()))  # A job may shuffle its files.
+    """`reader` has had what it left open filled in from the records."""
     if reader.wanted is None:
         yield from features.check_agreement(summaries)
         if reader.sizes and summaries:
@@ -56,7 +55,7 @@ def check_contents(
         yield finding.following("missing-feature") if finding.path in foreign else finding
 
 
-def check_meaning(
+def check_data_quality(
     files: Sequence[RecordFile],
     reader: Expectation,
     texts: Texts,

@@ -17,7 +17,7 @@ from .integrity import DAMAGE_RULES
 
 # TensorFlow inflates this much at a time, and drops all of it when the stream fails.
 _TENSORFLOW_INFLATE_BYTES = 256 << 10
-_UNLIKE = 1.25  # A cut file with this many times any other's records was not of their kind.
+_UNLIKE = 1.25  # A truncated file with this many times any other's records is not comparable.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,56 +29,56 @@ class Loss:
     lost: int | None  # None if nothing shows how much a cut file once held.
     exact: bool
 
-    def weigh(self, findings: Iterable[Finding], budget: float) -> Iterator[Finding]:
+    def apply_budget(self, findings: Iterable[Finding], budget: float) -> Iterator[Finding]:
         """The findings, with damage softened if this loss is known to be within the budget."""
-        account = (
+        explanation = (
             f"reading only the intact start of {plural(len(self.usable), 'file')} keeps "
             f"{plural(self.kept, 'record')}"
         )
         within = False
         if self.lost is None:
-            account += (
+            explanation += (
                 f", but the damage budget of {budget:.2%} cannot cover an unknown loss: "
-                "no manifest and no sound file of a like size shows how much was cut off"
+                "there is no manifest and no intact shard of similar size to estimate the loss from"
             )
         else:
             share = self.lost / max(self.kept + self.lost, 1)
             within = share <= budget
-            account += (
+            explanation += (
                 f" and loses {'' if self.exact else 'about '}{self.lost:,} ({share:.2%}), "
                 f"{'within' if within else 'above'} the damage budget of {budget:.2%}"
             )
         for finding in findings:
             if finding.rule in DAMAGE_RULES.values() and finding.path in self.usable:
-                finding = (finding.softened if within else finding.noting)(account)
+                finding = (finding.softened if within else finding.noting)(explanation)
             yield finding
 
 
 def assess(record_files: Sequence[RecordFile], manifest: Manifest | None) -> Loss:
     damaged = [f for f in record_files if f.damage and f.damage.kind in DAMAGE_RULES]
     usable = {file.path: _reach(file).usable for file in damaged}
-    sound = [file for file in record_files if file.path not in usable and file.summary.records]
+    intact = [file for file in record_files if file.path not in usable and file.summary.records]
     entries = [manifest.entry(file.path) if manifest else None for file in damaged]
     held = [
-        entry.summary.records if entry else _records_once_held(file, sound)
+        entry.summary.records if entry else _records_once_held(file, intact)
         for file, entry in zip(damaged, entries)
     ]
-    kept = sum(file.summary.records for file in sound) + sum(usable.values())
+    kept = sum(file.summary.records for file in intact) + sum(usable.values())
     lost = sum(max(n or 0, f.summary.records + 1) - usable[f.path] for f, n in zip(damaged, held))
     return Loss(usable, kept, None if None in held else lost, all(entries))
 
 
-def _records_once_held(file: RecordFile, sound: Sequence[RecordFile]) -> int | None:
-    """An estimate from the file's size. A cut file is taken to have been a typical one."""
-    like = [other for other in sound if other.compression == file.compression]
+def _records_once_held(file: RecordFile, intact: Sequence[RecordFile]) -> int | None:
+    """An estimate from the file's size. A truncated file is assumed to have been typical."""
+    similar = [other for other in intact if other.compression == file.compression]
     size: float
-    size, records = sum(f.size for f in like), sum(f.summary.records for f in like)
+    size, records = sum(f.size for f in similar), sum(f.summary.records for f in similar)
     if file.summary.records and _reach(file).stored:
         size, records = _reach(file).stored, file.summary.records
     by_size = round(file.size * records / size) if records else None
     if by_size is not None and file.damage and file.damage.kind == CORRUPT:
         return by_size
-    counts = sorted(other.summary.records for other in sound)
+    counts = sorted(other.summary.records for other in intact)
     if not counts or file.summary.records > _UNLIKE * counts[-1]:
         return None
     return max(by_size or 0, counts[len(counts) // 2])

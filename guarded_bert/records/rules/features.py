@@ -22,7 +22,7 @@ class ShapeOccurrence(NamedTuple):
     seen: Seen
 
 
-def sightings(
+def find_shapes(
     summaries: Summaries, wanted: Sequence[Wanted], is_wrong: Callable[[Wanted, Shape], bool]
 ) -> list[ShapeOccurrence]:
     """The wrong shapes, file by file, the earliest in each file first."""
@@ -34,15 +34,15 @@ def sightings(
         if is_wrong(want, shape)
     ]
     order = {path: index for index, path in enumerate(summaries)} if found else {}
-    return sorted(found, key=lambda sighting: (order[sighting.path], sighting.seen.offset))
+    return sorted(found, key=lambda occurrence: (order[occurrence.path], occurrence.seen.offset))
 
 
 def paths_of(found: Sequence[ShapeOccurrence]) -> list[str]:
-    return list(dict.fromkeys(sighting.path for sighting in found))
+    return list(dict.fromkeys(occurrence.path for occurrence in found))
 
 
 def _records_in(found: Sequence[ShapeOccurrence]) -> dict[str, int]:
-    """For each file, how many records the sightings touch at the least."""
+    """For each file, how many records the occurrences touch at the least."""
     by_feature: dict[tuple[str, str], int] = {}
     for path, name, _, seen in found:
         by_feature[path, name] = by_feature.get((path, name), 0) + seen.records
@@ -57,7 +57,7 @@ def is_throughout(found: Sequence[ShapeOccurrence], summaries: Summaries) -> boo
 
 
 def extent(found: Sequence[ShapeOccurrence], summaries: Summaries) -> str:
-    """How much of the data the sightings touch: `all 4 files (759 records)`."""
+    """How much of the data the occurrences touch: `all 4 files (759 records)`."""
     by_file = _records_in(found)
     records, total = sum(by_file.values()), sum(s.examples for s in summaries.values())
     if records == total:
@@ -69,7 +69,7 @@ def extent(found: Sequence[ShapeOccurrence], summaries: Summaries) -> str:
 
 
 def located(rule: str, message: str, where: Sequence[ShapeOccurrence], **fields: Any) -> Finding:
-    """A finding at the first of the sightings."""
+    """A finding at the first of the occurrences."""
     path, name, _, seen = where[0]
     fields.update(path=path, record=seen.record, offset=seen.offset, name=name)
     return Finding(rule, message, count=len(paths_of(where)), **fields)
@@ -79,11 +79,13 @@ def check_presence(summaries: Summaries, reader: Expectation) -> tuple[list[Find
     """The finding, and the files that are wholly of another task."""
     listed = {path: s for path, s in summaries.items() if TOO_MANY_FEATURES not in s.oddities}
     wanted = reader.wanted or ()
-    found = sightings(listed, wanted, lambda want, shape: want.required and shape[0] == ABSENT)
+    found = find_shapes(listed, wanted, lambda want, shape: want.required and shape[0] == ABSENT)
     if not found:
         return [], set()
     path = found[0].path
-    missing = list(dict.fromkeys(sighting.name for sighting in found if sighting.path == path))
+    missing = list(
+        dict.fromkeys(occurrence.name for occurrence in found if occurrence.path == path)
+    )
     held = sorted(usual_shapes([summaries[path]]))
     everywhere = found[0].seen.records == summaries[path].examples
     actual = layout_with(held)
@@ -115,12 +117,12 @@ def check_presence(summaries: Summaries, reader: Expectation) -> tuple[list[Find
 
 def check_types(summaries: Summaries, reader: Expectation) -> Iterator[Finding]:
     wanted = {want.name: want for want in reader.wanted or ()}
-    found = sightings(
+    found = find_shapes(
         summaries,
         list(wanted.values()),
         lambda want, shape: shape[0] not in (ABSENT, *want.slot.kinds),
     )
-    garbled = [sighting for sighting in found if sighting.shape[0] == GARBLED]
+    garbled = [occurrence for occurrence in found if occurrence.shape[0] == GARBLED]
     if garbled:
         yield located(
             "not-an-example",
@@ -129,7 +131,7 @@ def check_types(summaries: Summaries, reader: Expectation) -> Iterator[Finding]:
             notes=(f"that is so in {extent(garbled, summaries)}",),
             help="write each record as `example.SerializeToString()`",
         )
-    found = [sighting for sighting in found if sighting.shape[0] != GARBLED]
+    found = [occurrence for occurrence in found if occurrence.shape[0] != GARBLED]
     if not found:
         return
     name, kind = found[0].name, found[0].shape[0]

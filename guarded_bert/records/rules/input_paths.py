@@ -32,12 +32,14 @@ def as_patterns(given: object, *, globbed: bool = False) -> list[str]:
     return [Glob(part) if globbed else part for part in parts if part]
 
 
-def expand(patterns: Sequence[str], *, on_trust: bool = False) -> tuple[list[str], list[Finding]]:
-    """The files in order, repeats included. `on_trust` spares a call for each remote name."""
+def expand(
+    patterns: Sequence[str], *, assume_present: bool = False
+) -> tuple[list[str], list[Finding]]:
+    """The files in order, repeats included. `assume_present` spares a call for each remote name."""
     skipped: list[OSError] = []
 
     def matches_of(pattern: str) -> list[str] | OSError:
-        if not is_pattern(pattern) and on_trust and files.has_scheme(pattern):
+        if not is_pattern(pattern) and assume_present and files.has_scheme(pattern):
             return [pattern]
         try:
             if _may_be_a_name(pattern) and files.exists(pattern):

@@ -28,7 +28,6 @@ _DAMAGE_MESSAGES = {
 
 
 def check_integrity(record_files: Sequence[RecordFile], reader: Expectation) -> Iterator[Finding]:
-    record_files = sorted(record_files, key=lambda file: file.path)  # A job may shuffle them.
     unreadable = [file for file in record_files if file.unreadable]
     yield from _unreadable([file for file in unreadable if not file.transient])
     yield from _interrupted([file for file in unreadable if file.transient])
@@ -36,7 +35,9 @@ def check_integrity(record_files: Sequence[RecordFile], reader: Expectation) -> 
     yield from _foreign([file for file in record_files if file.foreign])
     for kind in DAMAGE_RULES:
         yield from _damaged(record_files, kind, reader)
-    yield from _flickered([file for file in record_files if file.flickered_at is not None])
+    yield from _transient_errors(
+        [file for file in record_files if file.transient_error_at is not None]
+    )
     yield from _beyond_limits(record_files)
     yield from _compression([f for f in record_files if f.size and not f.foreign], reader)
     if reader.parses:
@@ -53,8 +54,8 @@ def also(record_files: Sequence[RecordFile]) -> str:
 def no_records(record_files: Sequence[RecordFile], least: int) -> Iterator[Finding]:
     """`record_files` has a file as often as the input lists it."""
     total = sum(file.summary.records for file in record_files)
-    sound = all(f.finished and not (f.damage or f.foreign or f.unreadable) for f in record_files)
-    if not record_files or not sound or total >= least:
+    intact = all(f.finished and not (f.damage or f.foreign or f.unreadable) for f in record_files)
+    if not record_files or not intact or total >= least:
         return
     if total:
         message = f"{plural(total, 'record')} cannot fill one batch of {least}"
@@ -177,14 +178,14 @@ def _damaged(
     )
 
 
-def _flickered(bad: Sequence[RecordFile]) -> Iterator[Finding]:
+def _transient_errors(bad: Sequence[RecordFile]) -> Iterator[Finding]:
     if bad:
         yield Finding(
             "corrupt-record",
             "a record was damaged on one read and intact on the next",
             severity=WARNING,
             path=bad[0].path,
-            offset=bad[0].flickered_at,
+            offset=bad[0].transient_error_at,
             count=len(bad),
             notes=("the fault was probably transient: in the storage or the network", also(bad)),
             help="if it happens again, copy the data to other storage",
@@ -272,7 +273,7 @@ def _not_examples(
     if oddity == VALUE_FIRST:
         message = "an Example has a value before its key, which TensorFlow 1.15 cannot parse"
     elif known.features and known.examples > first.records:
-        help += f", or drop the strays with {repair_advice(reader)}"
+        help += f", or drop the other records with {repair_advice(reader)}"
     yield Finding(
         "not-an-example",
         message,

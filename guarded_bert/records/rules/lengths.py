@@ -17,10 +17,10 @@ from .features import (
     ShapeOccurrence,
     Summaries,
     extent,
+    find_shapes,
     is_throughout,
     located,
     paths_of,
-    sightings,
 )
 
 
@@ -35,12 +35,12 @@ def check_lengths(
             groups.setdefault(dims, []).append(want)
     causes: set[object] = set()
     for group in (part for each in groups.values() for part in _apart(each, summaries, reader)):
-        wrong = sightings(summaries, group, _has_wrong_length)
+        wrong = find_shapes(summaries, group, _has_wrong_length)
         if not wrong:
             continue
         case = _Case(summaries, reader, rows, group, wrong, longest)
         cause: object
-        if not case.names or case.is_torn():
+        if not case.names or case.is_inconsistent():
             cause, finding = wrong[0].name, case.writer_fault
         elif case.usual() != group[0].length:
             cause, finding = tuple(case.sizes_that_fit(case.usual())[0].items()), case.wrong_flag
@@ -74,7 +74,7 @@ def _usual_length(want: Wanted, summaries: Summaries) -> int:
 def _broken_rows(summaries: Summaries, reader: Expectation) -> Iterator[Finding]:
     """A feature of variable length may have an inner shape, which its values must fill."""
     for want in reader.wanted or ():
-        wrong = want.multiple > 1 and sightings(
+        wrong = want.multiple > 1 and find_shapes(
             summaries, [want], lambda w, s: s[0] in w.slot.kinds and max(s[1], 0) % w.multiple > 0
         )
         if wrong:
@@ -117,7 +117,7 @@ class _Case:
         want = next(want for want in self.group if want.name == self.wrong[0].name)
         return _usual_length(want, self.summaries)
 
-    def is_torn(self) -> bool:
+    def is_inconsistent(self) -> bool:
         """Whether no setting could fit: features of one size differ, or were never padded."""
         for path in paths_of(self.wrong):
             found = [set(_lengths(want, self.summaries[path])) for want in self.group]
@@ -143,15 +143,15 @@ class _Case:
 
     def wrong_flag(self) -> Finding:
         usual, sizes = self.usual(), self.reader.sizes
-        most = [sighting for sighting in self.wrong if sighting.shape[1] == usual]
+        most = [occurrence for occurrence in self.wrong if occurrence.shape[1] == usual]
         fitting, certain = self.sizes_that_fit(usual)
         changed = {name: size for name, size in fitting.items() if size != sizes[name]}
-        features = list(dict.fromkeys(sighting.name for sighting in most))
+        features = list(dict.fromkeys(occurrence.name for occurrence in most))
         notes = [
             f"{listing(features)} {'has' if len(features) == 1 else 'have'} {usual} values in "
             + extent(most, self.summaries)
         ]
-        rest = sightings(
+        rest = find_shapes(
             self.summaries, self.group, lambda w, s: s[0] in w.slot.kinds and s[1] != usual
         )
         if rest:
@@ -177,11 +177,11 @@ class _Case:
 
     def stale_files(self) -> Finding:
         paths, lengths = paths_of(self.wrong), sorted({s.shape[1] for s in self.wrong})
-        every = sightings(self.summaries, self.reader.wanted or (), _has_wrong_length)
-        every = [sighting for sighting in every if sighting.path in paths]
+        every = find_shapes(self.summaries, self.reader.wanted or (), _has_wrong_length)
+        every = [occurrence for occurrence in every if occurrence.path in paths]
         sizes = {want.name: _size_names(want) for want in self.reader.wanted or ()}
-        stale_sizes = dict.fromkeys(name for sighting in every for name in sizes[sighting.name])
-        features = dict.fromkeys(sighting.name for sighting in every)
+        stale_sizes = dict.fromkeys(name for occurrence in every for name in sizes[occurrence.name])
+        features = dict.fromkeys(occurrence.name for occurrence in every)
         whole = all(s.seen.records == self.summaries[s.path].examples for s in self.wrong)
         subject = "some records hold"
         if whole:
@@ -242,7 +242,7 @@ class _Case:
         if self.reader.flags.values == {}:
             return False
         wanted = {want.name: want for want in self.reader.wanted or ()}
-        every = sightings(self.summaries, list(wanted.values()), _has_wrong_length)
+        every = find_shapes(self.summaries, list(wanted.values()), _has_wrong_length)
         paths = set(paths_of(where))
         return CANDIDATES not in self.names and all(
             _size_names(wanted[name]) and 0 < length < (wanted[name].length or 0)

@@ -24,7 +24,7 @@ def check_row_lengths(texts: Texts, flags: Flags) -> Iterator[Finding]:
     # Question answering slides a window over its text, and loses none.
     has_windows = ANSWER_STARTS in roles.shapes
     full = lengths.count(width) / len(lengths)
-    # Rows that end in no one token were never given a [SEP]: they are made to measure.
+    # Rows that end in different tokens have no [SEP], and are meant to fill the length.
     if roles.label and not has_windows and full > 0.5 and texts.special_ids()[1] is not None:
         yield Finding(
             "mostly-truncated",

@@ -17,7 +17,7 @@ _RIGHT_COLUMN = "check which column or field the writer takes the text from"
 
 
 def check_tokenization(texts: Texts, vocabulary: Vocabulary, flags: Flags) -> Iterator[Finding]:
-    """Each of these faults can look like those after it, so a caller weighs them in this order."""
+    """Each of these faults can look like those after it, so a caller reports only the first."""
     yield from _misplaced_specials(texts, vocabulary)
     yield from _empty(texts)
     unknown_id = texts.unknown_id(vocabulary)

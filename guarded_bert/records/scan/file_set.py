@@ -32,7 +32,7 @@ class FileSet:
         self.files = {path: RecordFile(path) for path in paths}
         self.identities: dict[str, object] = {}  # Equal for two paths to one file.
         # These leave `files` once they are known.
-        self.absent: set[str] = set()  # Remote names that were taken on trust.
+        self.absent: set[str] = set()  # Remote names that were assumed to exist.
         self.pipes: set[str] = set()
         self._reuse = reuse
         self._rooms: dict[str, int] = {}
@@ -82,7 +82,7 @@ class FileSet:
         """Reads the heads and tails of local files, and the tails of remote ones."""
         granted = allowance or Allowance()
         unseen = [self.files[path] for path in paths]
-        unseen = [file for file in unseen if file.version and not (file.finished or file.glanced)]
+        unseen = [file for file in unseen if file.version and not (file.finished or file.ends_read)]
 
         def work(file: RecordFile) -> RecordFile:
             if granted.is_over():
@@ -216,24 +216,24 @@ def _stitched(file: RecordFile, span: range, piece: Summary, allowance: Allowanc
 
 
 def compressions_of(record_files: Sequence[RecordFile]) -> dict[str, str]:
-    """Each file's compression. Unopened remote files go by an opened one of the same ending."""
+    """Each file's compression. Unopened remote shards are assumed to match others by suffix."""
 
-    def kin(file: RecordFile) -> object:
+    def suffix_group(file: RecordFile) -> object:
         if not files.has_scheme(file.path):
             return file.path
-        ending = os.path.splitext(file.path)[1]
-        return "".join(filter(str.isalpha, ending)), file.glanced and not file.tail
+        suffix = os.path.splitext(file.path)[1]
+        return "".join(filter(str.isalpha, suffix)), file.ends_read and not file.tail
 
     def opened(file: RecordFile) -> RecordFile:
-        if files.has_scheme(file.path) and file.version and not file.glanced:
+        if files.has_scheme(file.path) and file.version and not file.ends_read:
             file = record_file.read_head_and_tail(file, Allowance())
         if file.compression or files.is_stream(file.path):
             return file
         return record_file.read_on(file, Allowance(), stop=0)
 
-    known = {kin(file): file.compression for file in record_files if file.compression}
-    unknown = {kin(file): file for file in record_files if kin(file) not in known}
+    known = {suffix_group(file): file.compression for file in record_files if file.compression}
+    unknown = {suffix_group(file): file for file in record_files if suffix_group(file) not in known}
     threads = threads_for([file.path for file in unknown.values()])
     found = ordered_map(opened, unknown.values(), threads)
     known.update({key: file.compression or NONE for key, file in zip(unknown, found)})
-    return {file.path: file.compression or known[kin(file)] for file in record_files}
+    return {file.path: file.compression or known[suffix_group(file)] for file in record_files}

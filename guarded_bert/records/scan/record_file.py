@@ -35,12 +35,14 @@ class RecordFile:
     foreign: str | None = None  # What it is, if not a TFRecord file.
     unreadable: str | None = None  # The file system's reason.
     transient: bool = False  # Whether that trouble may be ours alone.
-    glanced: bool = False
+    ends_read: bool = False
     tail: Scan | None = None  # Its last records, while the middle is unread.
     edges: int | None = None  # A checksum of a local file's first and last bytes.
     kept: tuple[Kept, ...] | None = None  # A remote file's share of the sample.
     gzip_members: int = 1
-    flickered_at: int | None = None  # A checksum failed here once, and passed on a second read.
+    transient_error_at: int | None = (
+        None  # A checksum failed here once, and passed on a second read.
+    )
     version: tuple[int, ...] | None = None  # None until the file has been looked up.
     earlier_sizes: tuple[int, ...] = ()  # One for each time that it changed under a read.
 
@@ -88,9 +90,9 @@ def read_head_and_tail(file: RecordFile, allowance: Allowance, room: int = 0) ->
     """Reads the ends, at a cost that does not depend on the file's size."""
     try:
         if files.has_scheme(file.path):
-            return _glance_from_afar(file, allowance, room)
+            return _read_remote_tail(file, allowance, room)
         head, tail = _edges(file)
-        file = file.but(edges=crc.masked_crc(head + tail), glanced=True)
+        file = file.but(edges=crc.masked_crc(head + tail), ends_read=True)
         if file.size <= 2 * EDGE_BYTES:
             return read_on(file, Allowance())
         # The tail of a compressed file means nothing without all that comes before.
@@ -108,8 +110,8 @@ def read_head_and_tail(file: RecordFile, allowance: Allowance, room: int = 0) ->
         return file.failed(error)
 
 
-def _glance_from_afar(file: RecordFile, allowance: Allowance, room: int) -> RecordFile:
-    """A head costs a whole fetch, and a tail only its own bytes. Sound records there are plain."""
+def _read_remote_tail(file: RecordFile, allowance: Allowance, room: int) -> RecordFile:
+    """A head costs a whole fetch, and a tail only its own bytes. Intact records there are plain."""
     if file.size <= 16 * EDGE_BYTES:
         return read_on(file, allowance, room=room)
     start, reservoir = file.size - EDGE_BYTES, Reservoir(room)
@@ -118,11 +120,11 @@ def _glance_from_afar(file: RecordFile, allowance: Allowance, room: int) -> Reco
         tail = _scan_tail(source.read(EDGE_BYTES), start, reservoir if room else None)
     packing = NONE if tail and tail.at_end else file.compression
     kept = file.kept or tuple(reservoir.kept)
-    return file.but(glanced=True, tail=tail, compression=packing, kept=kept)
+    return file.but(ends_read=True, tail=tail, compression=packing, kept=kept)
 
 
 def edges_of(file: RecordFile) -> int | None:
-    """None for a remote file, which a manifest vouches for by its size alone."""
+    """None for a remote file, which is compared with a manifest by its size alone."""
     if file.edges is not None or files.has_scheme(file.path):
         return file.edges
     return crc.masked_crc(b"".join(_edges(file)))
@@ -149,14 +151,14 @@ def read_on(
     if damage is None or damage.kind == OVERSIZED:
         return first
     if damage.kind == TRUNCATED and damage.offset + (damage.found or -1) == first.size:
-        return first  # Its size bears that out. Other damage counts only if a second read agrees.
+        return first  # Its size confirms that. Other damage counts only if a second read agrees.
     second = _read_once(first.but(finished=False, damage=None), allowance, stop, block_size, room)
-    flickered = second.summary.end > first.summary.end
-    return second.but(flickered_at=damage.offset) if flickered else second
+    recovered = second.summary.end > first.summary.end
+    return second.but(transient_error_at=damage.offset) if recovered else second
 
 
 def read_span(file: RecordFile, span: range, allowance: Allowance) -> Summary:
-    """Sound records from the span's first header. Only `read_on` judges what stops it."""
+    """Intact records from the span's first header. Only `read_on` judges what stops it."""
     try:
         with files.open_binary(file.path) as source:
             reader = tfrecord.frames_in(source, NONE, file.size, span.start, _block(file.path))

@@ -107,8 +107,8 @@ class Summary:
 
     @property
     def examples(self) -> int:
-        strays = self.oddities.get(NOT_AN_EXAMPLE)
-        return self.records - (strays.records if strays else 0)
+        others = self.oddities.get(NOT_AN_EXAMPLE)
+        return self.records - (others.records if others else 0)
 
     def shapes_of(self, name: str) -> dict[Shape, Seen]:
         """A feature's shapes, even if no record has it."""
@@ -191,7 +191,7 @@ class Summary:
         self.oddities[oddity] = _added(self.oddities.get(oddity), seen)
 
 
-def witnesses(summaries: Mapping[str, Summary]) -> Mapping[str, Summary]:
+def representative_files(summaries: Mapping[str, Summary]) -> Mapping[str, Summary]:
     """A few files that have every shape and extreme of them all, if all have one form."""
     forms: dict[str, object] = {}
     lows: dict[object, tuple[float, str]] = {}

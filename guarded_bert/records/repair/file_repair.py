@@ -17,49 +17,49 @@ from ..scan.record_file import RecordFile
 from ..scan.sample import Row
 from ..scan.summary import NOT_AN_EXAMPLE
 from .repad import Axis, Misfit
-from .salvage import Gap, salvage
+from .salvage import LostBytes, salvage
 
 _LISTED_GAPS = 8
 _FRAMES_AT_ONCE = 256
 
 
 @dataclasses.dataclass
-class Account:
+class RepairResult:
     """What became of one file."""
 
     file: RecordFile
     kept: int = 0
-    strays: int = 0  # Intact frames that were dropped because they hold no Example.
-    gaps: list[Gap] = dataclasses.field(default_factory=list)  # The first few.
+    not_examples: int = 0  # Intact frames that were dropped because they hold no Example.
+    gaps: list[LostBytes] = dataclasses.field(default_factory=list)  # The first few.
     gap_count: int = 0
     lost_bytes: int = 0
     repadded: bool = False
     also_repadded: tuple[str, ...] = ()  # Features that no layout has.
 
 
-class Mending:
-    """Goes through the file once, if there is anything to mend. Raises BeyondLimit."""
+class FileRepair:
+    """Goes through the file once, if there is anything to repair. Raises BeyondLimit."""
 
     def __init__(self, file: RecordFile, sizes: Mapping[str, int]) -> None:
         self.file, self._sizes = file, sizes
         self.misfits: dict[tuple[str, str], Misfit] = {}
         self._axes: list[Axis] | None = None
         self._holds_examples = False
-        self._is_sound = not (file.damage or NOT_AN_EXAMPLE in file.summary.oddities)
-        if not (self._is_sound and self._has_the_sizes()):
-            self._rehearse()
+        self._is_intact = not (file.damage or NOT_AN_EXAMPLE in file.summary.oddities)
+        if not (self._is_intact and self._has_the_sizes()):
+            self._try_out()
 
-    def chunks(self, account: Account) -> Iterator[bytes]:
-        """The bytes of the copy. The account is complete once they are."""
+    def chunks(self, result: RepairResult) -> Iterator[bytes]:
+        """The bytes of the copy. The result is complete once they are."""
         axes = [axis for axis in self._axes or () if axis.changes]
-        account.repadded = bool(axes)
-        account.also_repadded = tuple(name for axis in axes for name in axis.followers)
-        if self._is_sound and not axes and self.file.gzip_members == 1:
-            account.kept = self.file.summary.records
+        result.repadded = bool(axes)
+        result.also_repadded = tuple(name for axis in axes for name in axis.followers)
+        if self._is_intact and not axes and self.file.gzip_members == 1:
+            result.kept = self.file.summary.records
             with files.open_binary(self.file.path) as source:
                 yield from iter(lambda: source.read(files.block_size(self.file.path)), b"")
             return
-        frames = map(tfrecord.frame, self._kept(axes, account))
+        frames = map(tfrecord.frame, self._kept(axes, result))
         blocks = iter(lambda: b"".join(itertools.islice(frames, _FRAMES_AT_ONCE)), b"")
         yield from compressed(blocks, self.file.compression or NONE)
 
@@ -73,7 +73,7 @@ class Mending:
             if size in self._sizes
         )
 
-    def _rehearse(self) -> None:
+    def _try_out(self) -> None:
         balance = 0
         for features in map(_features, self._payloads()):
             balance += 1 if features else -1
@@ -83,7 +83,7 @@ class Mending:
                 record = {name: example.decode(value) for name, value in features.items()}
                 for misfit in filter(None, [axis.learn(record) for axis in self._axes]):
                     self._note(misfit)
-        # In a file of other payloads, it is the Examples that are the accident.
+        # In a file of other payloads, the few that parse as Examples do so by chance.
         self._holds_examples = balance > 0
         if balance < 0 and self._sizes:
             self._note(Misfit(listing(self._sizes), why="they are not Examples", records=-balance))
@@ -119,23 +119,23 @@ class Mending:
     def _payloads(self) -> Iterator[bytes]:
         return (item for item in salvage(self.file) if isinstance(item, bytes))
 
-    def _kept(self, axes: list[Axis], account: Account) -> Iterator[bytes]:
+    def _kept(self, axes: list[Axis], result: RepairResult) -> Iterator[bytes]:
         for item in salvage(self.file):
-            if isinstance(item, Gap):
-                account.gap_count += 1
-                account.lost_bytes += item.end - item.start
-                if len(account.gaps) < _LISTED_GAPS:
-                    account.gaps.append(item)
+            if isinstance(item, LostBytes):
+                result.gap_count += 1
+                result.lost_bytes += item.end - item.start
+                if len(result.gaps) < _LISTED_GAPS:
+                    result.gaps.append(item)
                 continue
             if self._holds_examples:
                 resized = features = _features(item)
                 if resized is None:
-                    account.strays += 1
+                    result.not_examples += 1
                     continue
                 for axis in axes if features else ():
                     resized = axis.resized(resized)
                 item = item if resized == features else example.encode(resized)
-            account.kept += 1
+            result.kept += 1
             yield item
 
 
