@@ -34,7 +34,7 @@ _SPARED_BY = {
         ("truncated-record", "not-a-tfrecord", "wrong-compression", "unreadable-file"), UNREAD
     ),
 }
-_UNNAMED_SIZE = Setting("", "the reader's length")
+_UNNAMED_SIZE = SIZES[LENGTH]._replace(flag="")
 
 
 class Parsed(NamedTuple):
@@ -54,7 +54,7 @@ class Gap(NamedTuple):
     step: str
 
 
-class Source(NamedTuple):
+class InputSource(NamedTuple):
     """Where the records come from, for help that names all of it."""
 
     setting: Setting = INPUT
@@ -91,7 +91,7 @@ class Expectation:
     gap: Gap | None = None
     tensorflow_1: bool = False
     flags: Flags = Flags()
-    source: Source = dataclasses.field(default_factory=Source)
+    source: InputSource = dataclasses.field(default_factory=InputSource)
     # Whether names alone gave the layout. Its conventions then need not be the program's.
     guessed: bool = False
 
@@ -133,7 +133,7 @@ class Expectation:
             self, layout=layout, sizes=sizes, wanted=tuple(wanted), guessed=True
         )
 
-    def weighed(self, finding: Finding) -> Finding:
+    def softened_if_skipped(self, finding: Finding) -> Finding:
         """The finding, as a warning if the pipeline may never come to the records that it names."""
         certain = finding.throughout or finding.rule in ("no-input-files", "no-records")
         if certain or not self.gap or self.gap.kind < _SPARED_BY.get(finding.rule, UNPARSED):

@@ -7,8 +7,9 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 import numpy
 
+from ..families.flags import COUNTS
 from ..findings import ERROR, Finding, Flags
-from ..findings.advice import Change, Setting
+from ..findings.advice import Change
 from ..findings.text import clip, listing
 from ..records.rules.values import CLASSES, ROWS, size_help
 from .events import CROSS_ENTROPY, GATHER, ONE_HOT, SLICE, Array, Element, Feed, IndexOp, Source
@@ -106,8 +107,8 @@ def _finding(violation: Violation, place: Finding, flags: Flags, key: object) ->
         )
     unit = ROWS if op.kind == GATHER else CLASSES
     complaint = "it cannot be negative" if index < 0 else f"{op.table} has {size} {unit}"
-    change = Change(Setting("", f"the number of {unit}"), size, index + 1)
-    help = size_help(key, index + 1) or f"if the data is right, {flags.advise(change)} or more"
+    change = Change(COUNTS[unit], size, index + 1)
+    help = size_help(key, size, index + 1, flags) or f"if the data is right, {flags.advise(change)} or more"
     if index < 0 and op.kind == GATHER:
         help = "pad with the tokenizer's padding id, and give unknown tokens an id of their own"
     elif index < 0 and op.kind == ONE_HOT:

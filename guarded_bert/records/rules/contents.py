@@ -1,4 +1,4 @@
-"""Every rule on what sound records hold, with each consequence tied to its cause."""
+"""Every rule on what intact records hold, with each consequence tied to its cause."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Iterable, Iterator, Mapping, Sequence
 
 from ...families.config import POSITIONS
 from ...findings import Finding, Policy, Report, attempt, unchecked
+from ...findings.text import quote
 from ..expectation import Expectation
 from ..scan.record_file import RecordFile
 from ..scan.sample import Row
@@ -32,12 +33,14 @@ def check_contents(
     rows: Sequence[Row],
     bounds: Mapping[str, Bound],
 ) -> Iterator[Finding]:
-    """`reader` has been settled against the records."""
+    """`reader` has had what it left open filled in from the records."""
     if reader.wanted is None:
         yield from features.check_agreement(summaries)
         if reader.sizes and summaries:
             what = " and ".join(reader.sizes)
-            yield unchecked(what, "the records are of no known layout", next(iter(summaries)))
+            path = min(summaries)
+            help = f"compare with the lengths that `guarded-bert inspect {quote(path)}` shows"
+            yield unchecked(what, "the records are of no known layout", path, help)
         return
     missing, foreign = features.check_presence(summaries, reader)
     yield from missing
@@ -52,7 +55,7 @@ def check_contents(
         yield finding.following("missing-feature") if finding.path in foreign else finding
 
 
-def check_meaning(
+def check_data_quality(
     files: Sequence[RecordFile],
     reader: Expectation,
     texts: Texts,

@@ -6,8 +6,10 @@ import math
 from typing import Iterator, Mapping, NamedTuple
 
 from ...families.config import LABELS, SEGMENTS, VOCABULARY
+from ...families.flags import COUNTS, table_size_name
 from ...families.layouts import WEIGHT
-from ...findings import Finding
+from ...findings import Finding, Flags
+from ...findings.advice import Change
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..format.example import FLOAT, INT64
@@ -126,9 +128,10 @@ def _beyond_the_layouts(
         return _Breach(want.name, f"but it must be below {below}", below, high, doubt=doubt)
     if isinstance(below, str) and below in bounds and high.value >= bounds[below].value:
         limit, source, *_ = bounds[below]
-        help = size_help(below, int(high.value) + 1) or _REWRITE
-        note = f"{below} comes from {source}"
-        return _Breach(below, f"but {below} is {limit}", limit, high, help, note)
+        help = size_help(below, limit, int(high.value) + 1, reader.flags) or _REWRITE
+        name = table_size_name(below, limit, reader.flags)
+        note = f"{name} comes from {source}"
+        return _Breach(below, f"but {name} is {limit}", limit, high, help, note)
     if isinstance(below, str) and below in reader.sizes and high.value >= reader.sizes[below]:
         complaint = f"but {reader.settings([below])}"
         unsure = doubt if below in reader.inferred else None
@@ -138,12 +141,13 @@ def _beyond_the_layouts(
     return None
 
 
-def size_help(key: object, needed: int) -> str | None:
+def size_help(key: object, limit: int, needed: int, flags: Flags) -> str | None:
     if key in (VOCABULARY, SEGMENTS) and needed <= _INT32:
+        name = table_size_name(str(key), limit, flags)
         return (
             "use the config and vocabulary that made the data, or write the data again; "
-            f"this data needs a {key} of at least {needed}"
+            f"this data needs {name} to be at least {needed}"
         )
-    if key == LABELS:
+    if key == LABELS and not flags.holding(COUNTS[CLASSES], limit):
         return f"give the model at least {needed} labels, or number the labels from 0"
     return None
