@@ -1,63 +1,94 @@
-"""Usage: guarded-bert convert FOLDER --output_dir=FOLDER
+"""Usage: guarded-bert convert FOLDER --output_dir=D
+       guarded-bert convert CHECKPOINT --to=huggingface --output_dir=D FLAGS
 
-Turns a Hugging Face BERT download (config.json, model.safetensors and the vocabulary) into the
-bert_model.ckpt, bert_config.json and vocab.txt that BERT's scripts read. It needs no TensorFlow,
-refuses any model that is not BERT, and never overwrites a file.
+Turns a Hugging Face BERT download (config.json, model.safetensors and the tokenizer's files) into
+the bert_model.ckpt, bert_config.json and vocab.txt that BERT's scripts read, or the other way.
+CHECKPOINT is a prefix or a folder. It needs no TensorFlow, refuses any model that is not BERT, and
+never overwrites a file.
 
-  guarded-bert convert bert-base-uncased --output_dir=bert
+  guarded-bert convert bert-base-uncased --output_dir=base
+  guarded-bert convert model --to=huggingface --bert_config_file=base/bert_config.json \\
+      --vocab_file=base/vocab.txt --output_dir=exported
 """
 
 from __future__ import annotations
 
 import os
-from typing import Iterator, Sequence
+from typing import Sequence
 
+from ..checkpoints.format.state_file import prefixes_in
 from ..families import flags, hugging_face
-from ..findings import GuardError
-from ..findings.text import flag, fold_names, listing, plural, printable, quote
-from ..jobs.conversion import Download, read_download, write_download
+from ..findings import GuardError, Report
+from ..findings.text import flag, plural, printable, quote
+from ..jobs.conversion.model import Model
+from ..jobs.conversion.to_hugging_face import architecture, read_checkpoint, write_for_hugging_face
+from ..jobs.conversion.to_tensorflow import read_download, write_for_tensorflow
 from ..storage import files
 from .arguments import Arguments
-from .terminal import ERRORS_FOUND, OK, UsageError, emit, show
+from .terminal import CANNOT_RUN, OK, UsageError, show
+
+_TENSORFLOW, _HUGGING_FACE = "tensorflow", "huggingface"
 
 
 def main(words: Sequence[str]) -> int:
     args = Arguments(__doc__)
-    args.text("output_dir", "Where the checkpoint, config and vocabulary go.")
-    (folder,) = args.parse_strictly(words, "FOLDER")
+    args.choice("to", _TENSORFLOW, (_TENSORFLOW, _HUGGING_FACE), "The format to write.")
+    args.text("output_dir", "Where the weights, config and vocabulary go.")
+    args.text("bert_config_file", "The checkpoint's JSON config, for --to=huggingface.")
+    args.text("vocab_file", "The checkpoint's vocabulary, for --to=huggingface.")
+    args.switch("do_lower_case", "Whether the model's text is lower-cased; else from its files.")
+    (source,) = args.parse_strictly(words, "FOLDER or CHECKPOINT")
     args.require("output_dir")
     if not args.output_dir:
         raise UsageError("--output_dir is empty")
-    if not os.path.isdir(folder):
-        raise UsageError(f"{quote(folder)} is not a local folder; download the model first")
+    convert = _to_hugging_face if args.to == _HUGGING_FACE else _to_tensorflow
     try:
-        download = read_download(folder)
-        write_download(download, args.output_dir)
+        model, next_step = convert(source, args)
     except GuardError as error:
-        show(error.report, "text", "nothing was written")
-        return ERRORS_FOUND
+        return show(error.report, "text", "nothing was written") or CANNOT_RUN
     except ImportError as error:
         raise UsageError(f"convert needs `pip install safetensors`: {error}") from error
     except FileExistsError as error:
         raise UsageError(f"{error.filename} exists; choose another --output_dir") from error
     except OSError as error:
         raise UsageError(f"{error.filename or args.output_dir}: {files.reason(error)}") from error
-    emit("\n".join(map(printable, _lines(download, args.output_dir))))
+    tensors, tokens = plural(len(model.tensors), "tensor"), plural(len(model.tokens), "token")
+    lines = [*model.remarks, f"wrote {tensors} and {tokens} to {args.output_dir}", *next_step]
+    show(Report.of(model.warnings), "text", "\n".join(map(printable, lines)))
     return OK
 
 
-def _lines(download: Download, folder: str) -> Iterator[str]:
-    tensors, tokens = plural(len(download.tensors), "tensor"), plural(len(download.tokens), "token")
-    yield f"wrote {tensors} and {tokens} to {folder}"
-    if download.left_out:
-        names = listing(fold_names(download.left_out))
-        yield f"left out, as BERT's scripts have no such head: {names}"
-    yield "the flags that fit:"
-    for setting, name in (
-        (flags.INIT, hugging_face.OUR_PREFIX),
-        (flags.CONFIG, hugging_face.OUR_CONFIG_FILE),
-        (flags.VOCABULARY_FILE, hugging_face.VOCABULARY_FILE),
-    ):
-        yield f"  {flag(setting.flag, os.path.join(folder, name))}"
-    if isinstance(download.lower_case, bool):
-        yield f"  {flag(flags.LOWER_CASE.flag, download.lower_case)}"
+def _lower_case(args: Arguments) -> bool | None:
+    return args.do_lower_case if args.was_given("do_lower_case") else None
+
+
+def _to_tensorflow(folder: str, args: Arguments) -> tuple[Model, list[str]]:
+    if args.bert_config_file is not None or args.vocab_file is not None:
+        raise UsageError("--bert_config_file and --vocab_file go with --to=huggingface")
+    if prefixes_in(folder) and not files.exists(os.path.join(folder, hugging_face.CONFIG_FILE)):
+        raise UsageError(f"{quote(folder)} holds a checkpoint; to export it, pass --to=huggingface")
+    if not os.path.isdir(folder):
+        raise UsageError(
+            f"{quote(folder)} is not a local folder; download the model first, or pass "
+            "--to=huggingface for a checkpoint"
+        )
+    model = read_download(folder, _lower_case(args))
+    write_for_tensorflow(model, args.output_dir)
+    values = {
+        flags.INIT: os.path.join(args.output_dir, hugging_face.OUR_PREFIX),
+        flags.CONFIG: os.path.join(args.output_dir, hugging_face.OUR_CONFIG_FILE),
+        flags.VOCABULARY_FILE: os.path.join(args.output_dir, hugging_face.VOCABULARY_FILE),
+        flags.LOWER_CASE: model.lower_case,
+    }
+    return model, ["the flags that fit:", *(f"  {flag(s.flag, v)}" for s, v in values.items())]
+
+
+def _to_hugging_face(checkpoint: str, args: Arguments) -> tuple[Model, list[str]]:
+    args.require("bert_config_file", "vocab_file")
+    model = read_checkpoint(checkpoint, args.bert_config_file, args.vocab_file, _lower_case(args))
+    write_for_hugging_face(model, args.output_dir)
+    name, folder = architecture(model.config, model.tensors), repr(args.output_dir)
+    call = f"{name}.from_pretrained({folder})"
+    if name is None:
+        call = f"BertModel.from_pretrained({folder}, add_pooling_layer=False)"
+    return model, [f"load it with transformers.{call}"]

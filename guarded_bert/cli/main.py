@@ -27,7 +27,7 @@ COMMANDS = {
     "check": "Check records, config, checkpoints and output_dir, without TensorFlow",
     "pretrain": "Pretrain BERT with run_pretraining.py's flags, guarded",
     "run": "Run an unmodified script with every guard attached",
-    "convert": "Turn a Hugging Face BERT download into a checkpoint",
+    "convert": "Turn a Hugging Face BERT into a checkpoint, or the other way",
     "diagnose": "Find the cause of a failure in its log",
     "inspect": "Show what a record file or a checkpoint holds",
     "explain": "Show one rule's page, or list the rules",

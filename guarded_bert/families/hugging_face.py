@@ -3,20 +3,39 @@
 from __future__ import annotations
 
 import re
+from typing import Iterable
 
-CONFIG_FILE, TOKENIZER_FILE, TOKENIZER_CONFIG_FILE = (
-    "config.json",
+from .config import CLASS, MASK, SEPARATOR, UNKNOWN
+
+CONFIG_FILE = "config.json"
+WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
+SHARD_FILE = re.compile(r"model-\d+-of-\d+\.safetensors")
+VOCABULARY_FILE = "vocab.txt"
+TOKENIZER_FILE, TOKENIZER_CONFIG_FILE, ADDED_TOKENS_FILE, SPECIAL_TOKENS_FILE = TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
+    "added_tokens.json",
+    "special_tokens_map.json",
 )
-WEIGHTS_FILE = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
-VOCABULARY_FILE = "vocab.txt"
 
 # What Google's own downloads call theirs.
 OUR_CONFIG_FILE, OUR_PREFIX = "bert_config.json", "bert_model.ckpt"
 
 CONFIG_DEFAULTS = {"vocab_size": 30522, "type_vocab_size": 2}  # Where they differ from BERT's.
-TANH_GELUS = ("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate")
+TANH_GELUS = ("gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_accurate", "gelu_python_tanh")
+EXACT_GELU = "gelu_python"  # Another name for its "gelu".
+
+PAD = "[PAD]"
+SPECIAL_TOKENS = {
+    "unk_token": UNKNOWN,
+    "cls_token": CLASS,
+    "sep_token": SEPARATOR,
+    "mask_token": MASK,
+}
+# The classes that split text as BERT does, or as their tokenizer.json says.
+TOKENIZER_CLASS = re.compile(
+    r"(Bert|DistilBert|Electra|MobileBert|PreTrained)Tokenizer(Fast)?|TokenizersBackend"
+)
 
 # Keys that change what a model computes and that BERT's code never reads, with the values that
 # amount to BERT. None always does.
@@ -41,29 +60,61 @@ BERT_VALUES: dict[str, tuple[object, ...]] = {
 SAME_AS_WIDTH = ("embedding_size",)
 RELATIVES_KEYS = ("num_hidden_groups", *SAME_AS_WIDTH)  # ALBERT's and ELECTRA's scripts read them.
 
-# Held elsewhere in the same file, or no weights at all.
-REDUNDANT = re.compile(r".*(_ids|predictions\.decoder\.weight)")
+_POOLER, _MASKED_LM, _NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
+TOKEN_CLASSIFIER = "BertForTokenClassification"
+# Each class, with the prefixes of the variables that it has beside the encoder's. A fine-tuned head
+# comes first, since it is what a checkpoint that also has the others was last trained for.
+ARCHITECTURES = {
+    "BertForSequenceClassification": (_POOLER, "output_"),
+    TOKEN_CLASSIFIER: ("output_",),
+    "BertForQuestionAnswering": ("cls/squad/",),
+    "BertForPreTraining": (_POOLER, _MASKED_LM, _NEXT_SENTENCE),
+    "BertForMaskedLM": (_MASKED_LM,),
+    "BertForNextSentencePrediction": (_POOLER, _NEXT_SENTENCE),
+    "BertModel": (_POOLER,),
+}
 
-_RENAMINGS = (
-    (r"^(?=(embeddings|encoder|pooler)\.)", "bert."),  # A bare encoder is saved without a scope.
-    (r"layer\.(\d+)", r"layer_\1"),
-    (r"LayerNorm\.weight$", "LayerNorm.gamma"),
-    (r"LayerNorm\.bias$", "LayerNorm.beta"),
-    (r"_embeddings\.weight$", "_embeddings"),
-    (r"^qa_outputs\.", "cls.squad."),
-    (r"(predictions|predictions\.decoder|seq_relationship|squad)\.bias$", r"\1.output_bias"),
-    (r"\.decoder\.output_bias$", ".output_bias"),
-    (r"(seq_relationship|squad)\.weight$", r"\1.output_weights"),
-    (r"^classifier\.weight$", "output_weights"),
-    (r"^classifier\.bias$", "output_bias"),
-    (r"\.weight$", ".kernel"),
+BUFFER = re.compile(r".*_ids")  # Saved with the weights, but not learnt.
+
+# The one table of names, read in both directions. A leading * stands for the rest of the name.
+_NAMES = (
+    ("cls.predictions.bias", "cls/predictions/output_bias"),
+    ("cls.seq_relationship.weight", "cls/seq_relationship/output_weights"),
+    ("cls.seq_relationship.bias", "cls/seq_relationship/output_bias"),
+    ("qa_outputs.weight", "cls/squad/output_weights"),
+    ("qa_outputs.bias", "cls/squad/output_bias"),
+    ("classifier.weight", "output_weights"),
+    ("classifier.bias", "output_bias"),
+    ("*LayerNorm.weight", "*LayerNorm/gamma"),
+    ("*LayerNorm.bias", "*LayerNorm/beta"),
+    ("*_embeddings.weight", "*_embeddings"),
+    ("*.weight", "*/kernel"),
 )
+# A file may hold either name of a tied pair, or both.
+_TIED = {
+    "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
+    "cls.predictions.decoder.bias": "cls.predictions.bias",
+}
 
 
 def tensorflow_name(name: str) -> str:
-    for pattern, replacement in _RENAMINGS:
-        name = re.sub(pattern, replacement, name)
-    return name.replace(".", "/")
+    # A bare encoder is saved without a scope.
+    name = re.sub(r"^(?=(embeddings|encoder|pooler)\.)", "bert.", _TIED.get(name, name))
+    return re.sub(r"layer\.(?=\d)", "layer_", _renamed(name, _NAMES)).replace(".", "/")
+
+
+def hugging_face_name(name: str) -> str:
+    name = _renamed(name, ((ours, theirs) for theirs, ours in _NAMES))
+    return re.sub(r"layer_(?=\d)", "layer.", name).replace("/", ".")
+
+
+def _renamed(name: str, pairs: Iterable[tuple[str, str]]) -> str:
+    for old, new in pairs:
+        if name == old:
+            return new
+        if old.startswith("*") and name.endswith(old[1:]):
+            return name[: -len(old[1:])] + new[1:]
+    return name
 
 
 def is_transposed(tensorflow_name: str) -> bool:

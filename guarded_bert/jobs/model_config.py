@@ -147,10 +147,10 @@ def load_vocabulary(path: str, config: BertConfig | None) -> tuple[list[str], li
             help = "save it as UTF-8 with one token to a line, or download it again"
         finding = Finding("vocab-mismatch", message, path=path, help=help)
         return [], [unread_file(finding, "the vocabulary", error)]
-    return tokens, list(_vocabulary_problems(path, tokens, config))
+    return tokens, list(vocabulary_problems(path, tokens, config))
 
 
-def _vocabulary_problems(
+def vocabulary_problems(
     path: str, tokens: Sequence[str], config: BertConfig | None
 ) -> Iterator[Finding]:
     help = "use the vocabulary and the config of one and the same model"

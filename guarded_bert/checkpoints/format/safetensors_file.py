@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, NamedTuple
+from typing import Any, Iterable
 
 from ...storage.wire import Malformed
-
-
-class Stored(NamedTuple):
-    shape: tuple[int, ...]
-    is_float: bool
-    load: Callable[[], Any]
+from .arrays import Stored, as_float32
 
 
 def tensors_in(path: str) -> dict[str, Stored]:
@@ -31,10 +26,7 @@ def tensors_in(path: str) -> dict[str, Stored]:
     def load(name: str) -> Any:
         if views[name].get_dtype() != "BF16":
             return file.get_tensor(name)
-        import numpy  # It has no bfloat16, which is the upper half of a float32.
-
-        halves = numpy.frombuffer(undecoded()[name]["data"], "<u2")
-        return (halves.astype("uint32") << 16).view("float32").reshape(views[name].get_shape())
+        return as_float32(undecoded()[name]["data"], "bfloat16").reshape(views[name].get_shape())
 
     views = {name: file.get_slice(name) for name in list(file.keys())}
     return {
@@ -45,3 +37,13 @@ def tensors_in(path: str) -> dict[str, Stored]:
         )
         for name, view in views.items()
     }
+
+
+def serialized(arrays: Iterable[tuple[str, Any]]) -> bytes:
+    """Raises ImportError without the library."""
+    import numpy
+    import safetensors.numpy
+
+    # The library would write a transposed view in the order of its memory.
+    in_order = {name: numpy.ascontiguousarray(array) for name, array in arrays}
+    return safetensors.numpy.save(in_order, {"format": "pt"})
