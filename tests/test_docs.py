@@ -1,14 +1,11 @@
 """The examples in the README and the docs work, and the generated page is current."""
 
 import json
-import os
 import re
 import shlex
-import subprocess
-import sys
 
 import pytest
-from support import data, hub
+from support import data
 from support.commands import ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,36 +33,6 @@ def test_the_rules_page_is_the_registrys():
 def test_the_commands(folder):
     lines = "".join(blocks(ROOT / "docs" / "commands.md", "console")).splitlines()
     assert lines and [command(*shlex.split(line)[2:]).code for line in lines] == [0] * len(lines)
-
-
-def test_from_a_download_to_a_job_on_a_cluster():
-    pytest.importorskip("bert")
-    text = (ROOT / "guarded_bert" / "trainer" / "demo_text.txt").read_text()
-    data.save("corpus.txt", text)
-    words = sorted(set(re.findall(r"\w+|\S", text.lower())))
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
-    hub.tiny_download("bert-base-uncased", tokens, max_position_embeddings=128)
-    stand_ins = f"""
-        guarded-bert() {{ {shlex.quote(sys.executable)} -m guarded_bert "$@"; }}
-        srun() {{ "$@"; }}
-        scontrol() {{ echo "$@"; }}
-    """
-
-    def shell(*lines):
-        env = {**os.environ, "STEPS": "2", "SLURM_JOB_ID": "7"}
-        program = ["bash", "-c", "\n".join([stand_ins, *lines])]
-        return subprocess.run(program, env=env, capture_output=True, text=True, timeout=600)
-
-    _, three, gate, slurm = blocks(ROOT / "docs" / "getting-started.md", "sh")
-    done = shell("set -e", three, gate)
-    assert done.returncode == 0 and "step 10/10" in done.stderr, done.stderr
-    assert "the first step is reached" in done.stderr and "the guard failed" not in done.stderr
-    assert not list(data.Path("model").glob("*ckpt*"))
-    assert shell(slurm).returncode == 0 and os.path.exists("model/model.ckpt-2.index")
-    assert shell("srun() { return 143; }", slurm).stdout == "requeue 7\n"
-    data.cut("corpus.tfrecord", -5)
-    doomed = shell(slurm)
-    assert (doomed.returncode, doomed.stdout) == (1, "")
 
 
 def test_the_api_examples(folder, log):

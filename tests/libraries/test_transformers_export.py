@@ -1,0 +1,86 @@
+"""transformers loads what `convert` exports, and `convert` reads what transformers saves."""
+
+import ast
+import os
+
+import numpy as np
+import pytest
+from support import data, hub, walkthrough
+from support.commands import command
+
+pytestmark = pytest.mark.slow
+transformers = pytest.importorskip("transformers")
+
+
+def exported(**options):
+    assert command("convert", hub.tiny_download(**options), "--output_dir=base").code == 0
+    assert hub.export().code == 0
+
+
+def load(architecture):
+    name = architecture if transformers.is_torch_available() else f"TF{architecture}"
+    model, info = getattr(transformers, name).from_pretrained("exported", output_loading_info=True)
+    assert not (info["missing_keys"] or info["unexpected_keys"] or info["mismatched_keys"])
+    return model
+
+
+@pytest.mark.parametrize("architecture", hub.HEADS)
+def test_no_key_is_missing_or_unexpected(architecture):
+    exported(weights=hub.weights_of(architecture))
+    assert load(architecture).config.architectures == [architecture]
+
+
+def test_it_gives_our_models_losses():
+    tensorflow = pytest.importorskip("tensorflow")
+    # Large inputs to the activation tell the two forms of GELU apart.
+    weights = hub.tiny_weights(data.CONFIG)
+    exported(weights={n: w * 4 if "dense.weight" in n else w for n, w in weights.items()})
+    records = data.records(8)
+    flags = [f"--input_file={data.write('a', records)}", *data.LENGTHS, "--max_eval_steps=1"]
+    model = ["--bert_config_file=base/bert_config.json", "--init_checkpoint=base/bert_model.ckpt"]
+    printed = command("pretrain", "--do_eval", "--output_dir=out", *flags, *model).out
+    ours = {key: float(value) for key, _, value in map(str.split, printed.splitlines())}
+
+    batch = {name: np.array([record[name] for record in records]) for name in records[0]}
+    inputs = [batch[name] for name in ("input_ids", "input_mask", "segment_ids")]
+    outputs = transformers.TFBertForPreTraining.from_pretrained("exported")(*inputs)
+    loss = tensorflow.nn.sparse_softmax_cross_entropy_with_logits
+    logits = tensorflow.gather(outputs[0], batch["masked_lm_positions"], batch_dims=1)
+    tokens = np.average(loss(batch["masked_lm_ids"], logits), weights=batch["masked_lm_weights"])
+    sentences = np.mean(loss(batch["next_sentence_labels"][:, 0], outputs[1]))
+    assert tokens == pytest.approx(ours["masked_lm_loss"], abs=2e-6)
+    assert sentences == pytest.approx(ours["next_sentence_loss"], abs=2e-6)
+
+
+@pytest.mark.parametrize(
+    "tokens, ids",
+    [
+        (hub.CASED_TOKENS, [2, 6, 7, 5, 3, 0]),
+        ([*hub.SPECIAL_TOKENS[1:], "paris", "cafe", "in"], [1, 5, 6, 4, 2, 0]),
+    ],
+)
+def test_the_tokenizer_and_back(tokens, ids):
+    exported(tokens=tokens)
+    tokenizer = transformers.AutoTokenizer.from_pretrained("exported")
+    assert tokenizer("caf\xe9 in Paris", padding="max_length", max_length=6)["input_ids"] == ids
+    assert len(tokenizer) == len(tokens)
+    tokenizer.save_pretrained("exported")
+    assert "warning" not in command("convert", "exported", "--output_dir=plain").out
+    tokenizer.add_tokens(["covid"])
+    tokenizer.save_pretrained("exported")
+    assert "may split: 'covid'" in command("convert", "exported", "--output_dir=added").out
+
+
+def test_the_last_step_of_getting_started():
+    pytest.importorskip("tf_keras")
+    lines = [line for line in walkthrough.TEXT.splitlines() if line]
+    rows = [f"{line}\t{'long' if len(line) > 80 else 'short'}\r\n" for line in lines]
+    for name, part in (("train.tsv", rows[::2]), ("dev.tsv", rows[1::2])):
+        data.save(name, "".join(["\ufefftext\tlabel\r\n", *part]))
+    command("convert", hub.download_for(walkthrough.TEXT), "--output_dir=base")
+    hub.export()
+    data.save("classify.py", walkthrough.CLASSIFY_PY)
+    done = walkthrough.shell(walkthrough.FINE_TUNE)
+    assert done.returncode == 0 and "the guard failed" not in done.stderr, done.stderr
+    assert 0 < ast.literal_eval(done.stdout.splitlines()[-1])["loss"] < 1
+    assert os.path.exists("classifier/config.json")
