@@ -1,13 +1,11 @@
-"""Flags as the original scripts parse them, with absl, but kept out of its global registry."""
+"""A command's flags and its help."""
 
 from __future__ import annotations
 
-import textwrap
 from typing import Any, Sequence
 
-from absl import flags
-
 from ..findings.text import nearest
+from .flag_syntax import Flag, at_least, integer, one_of, parse_flags, truth
 from .terminal import OK, UsageError, emit
 
 
@@ -15,32 +13,28 @@ class Arguments:
     """One command's flags. After `parse`, they are read as attributes."""
 
     def __init__(self, usage: str) -> None:
-        self._usage, self._values = usage, flags.FlagValues()
-        self.names: list[str] = []
+        self._usage = usage
+        self._flags: dict[str, Flag] = {}
+        self._given: dict[str, Any] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._flags)
 
     def text(self, name: str, help: str, default: str | None = None) -> None:
-        self._define(flags.DEFINE_string, name, default, help)
+        self._flags[name] = Flag(str, default, help)
 
     def switch(self, name: str, help: str) -> None:
-        self._define(flags.DEFINE_boolean, name, False, help)
+        self._flags[name] = Flag(truth, False, help)
 
     def count(self, name: str, default: int | None, help: str, least: int = 1) -> None:
-        self._define(flags.DEFINE_integer, name, default, help, lower_bound=least)
+        self._flags[name] = Flag(at_least(least, integer), default, help)
 
     def number(self, name: str, default: float, help: str) -> None:
-        self._define(flags.DEFINE_float, name, default, help, lower_bound=0)
+        self._flags[name] = Flag(at_least(0, float), default, help)
 
     def choice(self, name: str, default: str | None, choices: Sequence[str], help: str) -> None:
-        parser = flags.EnumParser(list(choices), case_sensitive=False)
-        flags.DEFINE(
-            parser,
-            name,
-            default,
-            f"{help} One of {', '.join(choices)}.",
-            self._values,
-            module_name=__name__,
-        )
-        self.names.append(name)
+        self._flags[name] = Flag(one_of(choices), default, f"{help} One of {', '.join(choices)}.")
 
     def output_format(self) -> None:
         self.choice("format", "text", ("text", "json"), "How to print the result.")
@@ -50,17 +44,15 @@ class Arguments:
         if {"--help", "-h", "--helpfull", "--helpshort"} & set(words):
             emit(self._help())
             raise SystemExit(OK)
-        try:
-            return self._values(["guarded-bert", *words], known_only=True)[1:]
-        except flags.Error as error:
-            raise UsageError(str(error)) from error
+        self._given, rest = parse_flags(words, self._flags)
+        return rest
 
     def parse_leading(self, words: Sequence[str]) -> list[str]:
         """Parses the flags that come before another program's command, and returns that command."""
         at = 0
         while at < len(words) and words[at].startswith("-") and words[at] != "-m":
             name = words[at].lstrip("-")
-            at += 2 if name in self.names and not self._values[name].boolean else 1
+            at += 2 if name in self._flags and not self._flags[name].is_switch else 1
         self.parse_strictly(words[:at])
         return list(words[at:])
 
@@ -89,20 +81,19 @@ class Arguments:
             raise UsageError(f"{' and '.join(missing)} must be given")
 
     def was_given(self, name: str) -> bool:
-        return bool(self._values[name].present)
+        return name in self._given
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._values, name)
-
-    def _define(self, define: Any, name: str, default: Any, help: str, **bounds: int) -> None:
-        define(name, default, help, flag_values=self._values, module_name=__name__, **bounds)
-        self.names.append(name)
+        if name not in self._flags:
+            raise AttributeError(name)
+        return self._given.get(name, self._flags[name].default)
 
     def _help(self) -> str:
+        import textwrap
+
         lines = [textwrap.dedent(self._usage).strip(), *(["", "Flags:"] if self.names else [])]
-        for name in self.names:
-            flag = self._values[name]
-            default = "" if flag.default is None or flag.boolean else f" Default: {flag.default}."
+        for name, flag in self._flags.items():
+            default = "" if flag.default is None or flag.is_switch else f" Default: {flag.default}."
             lines += textwrap.wrap(
                 flag.help + default,
                 100,

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import sys
 from typing import Callable, Iterator, TextIO
 
 from ..findings import Report
 from ..findings.failure import Failure
-from ..findings.log import logger
 from ..findings.text import plural
 
 OK, ERRORS_FOUND, CANNOT_RUN, INTERRUPTED = 0, 1, 2, 130
@@ -66,14 +64,17 @@ def show(report: Report, output_format: str, verdict: str | None = None) -> int:
 
 def log_plainly() -> None:
     """Keeps our lines free of the prefix that absl's handler would add."""
+    import logging  # Only a job needs it.
+
+    from ..findings.log import logger
+
+    class Complain(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            complain(record.getMessage())
+
     if logger.propagate:
         logger.propagate = False
-        logger.addHandler(_Complain())
-
-
-class _Complain(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        complain(record.getMessage())
+        logger.addHandler(Complain())
 
 
 @contextlib.contextmanager

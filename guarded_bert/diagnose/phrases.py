@@ -8,8 +8,6 @@ import json
 import re
 from typing import BinaryIO, Dict, Iterable, Iterator, Mapping, NamedTuple, Pattern
 
-from ahocorasick_rs import AhoCorasick, Implementation
-
 _CHUNK = 1 << 18
 _LONGEST_MATCH = 8 << 10
 _MOST_VARIANTS = 2048
@@ -47,6 +45,8 @@ def text_chunks(stream: BinaryIO) -> Iterator[str]:
 
 
 def find_phrases(chunks: Iterable[str], phrases: Mapping[str, Phrase]) -> Found:
+    from ahocorasick_rs import AhoCorasick, Implementation  # Only a failure needs it.
+
     anchors = {anchor for each in phrases.values() for anchor in each.anchors}
     search = AhoCorasick(sorted(anchors), implementation=Implementation.DFA)
     found: Found = {}

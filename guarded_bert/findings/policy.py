@@ -8,7 +8,6 @@ from typing import Collection, Iterable, Mapping
 
 from .failure import Failure
 from .finding import NOTE, SEVERITIES, Finding
-from .log import warn_once
 from .rules import RULES, unknown_rule
 
 IGNORE = "ignore"
@@ -78,6 +77,8 @@ def _ignored_by_environment() -> list[str]:
     rules = _split(os.environ.get("GUARDED_BERT_IGNORE", ""))
     for rule in rules:
         if rule not in RULES:  # A typo here must not end a healthy job.
+            from .log import warn_once  # `check` starts without the logging module.
+
             warn_once(f"GUARDED_BERT_IGNORE: {unknown_rule(rule)}")
     return rules
 

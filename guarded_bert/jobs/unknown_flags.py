@@ -58,9 +58,11 @@ def check_empty_start(words: Sequence[str], flags: Flags) -> Iterator[Finding]:
 
 
 def _with_flagfiles(words: Sequence[str]) -> list[str]:
-    from absl import flags
-
     words = list(words[: words.index("--")] if "--" in words else words)
+    if not any("-flagfile" in word for word in words):
+        return words
+    from absl import flags  # Slow to import.
+
     if any(files.is_stream(word.rpartition("=")[2]) for word in words):
         return words  # The script has emptied the pipe, and a second read could wait for ever.
     try:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from typing import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Callable, Iterator, Mapping, Sequence
 
 from ..findings import ERROR, Coverage, Finding, Policy, Report, attempt
 from ..findings.failure import failed_to_check
 from ..storage import accelerator, files
 from ..storage.limits import MIB
 from .expectation import Expectation
-from .manifest.matching import Manifest
 from .reading import Progress, Reading
 from .recognition import settle
 from .repair.unfinished import unfinished_repairs
-from .rules import damage_budget, input_paths, integrity
+from .rules import input_paths, integrity
 from .rules.contents import check_contents, check_meaning, check_shapes
 from .rules.values import Bound
 from .scan.file_set import compressions_of
@@ -24,8 +23,18 @@ from .scan.sample import Row, sample
 from .scan.summary import witnesses
 from .texts import Roles, Texts, Vocabulary
 
+if TYPE_CHECKING:
+    from .manifest.matching import Manifest
+    from .rules.damage_budget import Loss
+
 _DECODE_ALL_BYTES = 2 * MIB
 _SAMPLE_BYTES = MIB // 8
+
+
+def _manifest_at(path: str) -> Manifest:
+    from .manifest.matching import Manifest
+
+    return Manifest(path)
 
 
 class InputCheck:
@@ -50,7 +59,7 @@ class InputCheck:
         self.texts = Texts()  # The sample, once there is a report.
         self.vocabulary = vocabulary or Vocabulary()
         self._damage_budget = policy.damage_budget if can_skip_damage else 0.0
-        self._manifest = Manifest(manifest) if manifest else None
+        self._manifest = _manifest_at(manifest) if manifest else None
         self._name_findings: list[Finding] | None = None
         self._path_findings: list[Finding] = []
         if self._manifest and not patterns:
@@ -197,5 +206,7 @@ class InputCheck:
         sound = [file for file in judged if file.path in summaries]
         yield from check_meaning(sound, reader, self.texts, self.vocabulary, self.policy)
 
-    def _loss(self) -> damage_budget.Loss:
-        return damage_budget.assess(list(self._reading.file_set.files.values()), self._manifest)
+    def _loss(self) -> Loss:
+        from .rules.damage_budget import assess
+
+        return assess(list(self._reading.file_set.files.values()), self._manifest)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import time
-from typing import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Callable, Iterator, Sequence
 
 from ..findings import NOTE, Finding, Policy, unchecked
 from ..findings.text import byte_size, plural
 from ..storage import files
 from ..storage.allowance import Allowance
 from ..storage.limits import MIB
-from .manifest.matching import Manifest
 from .scan.file_set import FileSet
 from .scan.record_file import RecordFile
 from .scan.workers import is_first_worker
+
+if TYPE_CHECKING:
+    from .manifest.matching import Manifest
 
 Progress = Callable[[int, int], None]  # Bytes done, and bytes in all.
 

@@ -16,3 +16,6 @@ def digest(buffer: bytearray, size: int, crc: int, exponents: int) -> tuple[int,
 
 def crc32c(crc: int, data: bytes) -> int:
     """The CRC extended over the data."""
+
+def unpack_varints(packed: bytes) -> list[int] | None:
+    """The signed values, or None if one is cut short or too long."""

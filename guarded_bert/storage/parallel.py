@@ -8,7 +8,6 @@ import itertools
 import math
 import os
 import time
-from concurrent import futures
 from typing import Callable, Generator, Iterable, Sequence, TypeVar
 
 from .files import has_scheme
@@ -48,9 +47,15 @@ def ordered_map(
     Past the deadline it starts no task, and leaves out the results of those that hang. A thread
     takes `batch` tasks at a time, for those so short that handing them over would show.
     """
-    if threads == 1 and deadline == math.inf:
-        yield from map(work, tasks)
-        return
+    if deadline == math.inf:
+        tasks = iter(tasks)
+        first = list(itertools.islice(tasks, 2)) if threads > 1 else []
+        tasks = itertools.chain(first, tasks)
+        if len(first) < 2:  # No thread would help.
+            yield from map(work, tasks)
+            return
+    from concurrent import futures  # Slow to import.
+
     pending: collections.deque[futures.Future[list[Result]]] = collections.deque()
     pool, remaining = futures.ThreadPoolExecutor(threads, "guarded_bert"), iter(tasks)
 

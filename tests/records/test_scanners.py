@@ -136,6 +136,19 @@ def test_c_crc_equals_googles_at_every_length():
         )
 
 
+@needs_c
+def test_c_unpacks_varints_as_python_does(monkeypatch):
+    rng = random.Random(0)
+    edges = [0, 1, 2, 127, 128, 128, 129, 255, 255, 255]
+    packed = [bytes(rng.choices(edges, k=rng.randrange(16))) for _ in range(3000)]
+    packed += [b"\xff" * count + bytes([last]) for count in (8, 9, 10) for last in (0, 1, 2, 127)]
+    features = [data.field(3, data.field(1, each)) for each in packed]
+    in_c = list(map(example.decode, features))
+    monkeypatch.setattr(accelerator, "native", None)
+    assert in_c == list(map(example.decode, features))
+    assert {kind for kind, _ in in_c} == {example.INT64, example.GARBLED}
+
+
 def our_verdict(payload, kind, rejects_value_first):
     try:
         parsed = example.parse(payload)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import struct
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from ...storage import wire
+from ...storage import accelerator, wire
 from ...storage.wire import UINT64, Malformed, delimited, read_varint, signed, varint
 
 # By field number.
@@ -141,6 +141,9 @@ def _read_ints(data: bytes, at: int, end: int) -> Sequence[int]:
 def _unpack_varints(packed: bytes) -> Sequence[int]:
     if packed.isascii():  # Masks and segment ids: each byte is a value.
         return packed
+    values = accelerator.native and accelerator.native.unpack_varints(packed)
+    if values:
+        return values
     values = []
     value = shift = 0
     for byte in packed:

@@ -5,6 +5,7 @@
 
 #include "crc32c.h"
 #include "scanner.h"
+#include "varints.h"
 
 #define CAPSULE "guarded_bert.scanner"
 
@@ -136,12 +137,30 @@ static PyObject *crc32c(PyObject *module, PyObject *args) {
   return PyLong_FromUnsignedLong(crc32c_extend(crc, (const uint8_t *)data, (size_t)size));
 }
 
+static PyObject *unpack_varints(PyObject *module, PyObject *packed) {
+  char *data;
+  Py_ssize_t size;
+  if (PyBytes_AsStringAndSize(packed, &data, &size) < 0) return NULL;
+  const uint8_t *at = (const uint8_t *)data, *end = at + size;
+  PyObject *values = PyList_New(0);
+  while (values && at < end) {
+    uint64_t bits;
+    if (!(at = varint_read(at, end, &bits))) {
+      Py_DECREF(values);
+      Py_RETURN_NONE;
+    }
+    if (!append(values, PyLong_FromLongLong((long long)bits))) Py_CLEAR(values);
+  }
+  return values;
+}
+
 static PyMethodDef methods[] = {
     {"new_scanner", new_scanner, METH_NOARGS, NULL},
     {"feed", feed, METH_VARARGS, NULL},
     {"drain", drain, METH_O, NULL},
     {"digest", digest, METH_VARARGS, NULL},
     {"crc32c", crc32c, METH_VARARGS, NULL},
+    {"unpack_varints", unpack_varints, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 
