@@ -18,8 +18,8 @@ from corpus import VOCAB_SIZE, make_frames, write_shards
 from measuring import Work, medians
 
 import guarded_bert
-from guarded_bert.integrations.compat import tf
 from guarded_bert.families.config import BertConfig
+from guarded_bert.integrations.compat import tf
 from guarded_bert.trainer.model import Bert
 from guarded_bert.trainer.optimizer import train_step
 

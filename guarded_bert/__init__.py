@@ -7,18 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .findings import Finding, GuardError, Policy, Report
-    from .integrations.tf_data.builders import file_based_input_fn_builder
-    from .integrations.tf_data.builders import input_fn_builder
-    from .integrations.tf_data.guarded import guard_dataset
-    from .integrations.tf_data.guarded import guard_input_fn
-    from .integrations.api import explain_errors
-    from .integrations.api import guard
-    from .integrations.api import install
-    from .integrations.guard import uninstall
+    from .integrations.api import explain_errors, guard, install
     from .integrations.eager.callback import GuardCallback
     from .integrations.eager.restores import restore
-    from .integrations.sessions.init_checkpoint import init_from_checkpoint
+    from .integrations.guard import uninstall
     from .integrations.sessions.hook import GuardHook
+    from .integrations.sessions.init_checkpoint import init_from_checkpoint
+    from .integrations.tf_data.builders import file_based_input_fn_builder, input_fn_builder
+    from .integrations.tf_data.guarded import guard_dataset, guard_input_fn
     from .jobs.api import check_checkpoint, check_records
 
 __version__ = "0.1.0"

@@ -8,15 +8,15 @@ import sys
 from typing import Sequence
 
 from ..families.config import DEPTH
+from ..families.flags import LAYER_COUNT
 from ..families.variables import Variable, encoder_part
 from ..findings import Flags
-from ..findings.advice import Change, Setting
+from ..findings.advice import Change
 from ..findings.text import listing, nearest, plural
 from . import blocks
 from .format.checkpoint import OBJECT_GRAPH
 from .load_report import BY_NAME, BY_OBJECT, KERAS_FILE, LoadReport
 
-_DEPTH = Setting("", "the number of layers")
 _CONVERTER = "official.nlp.tools.tf2_bert_encoder_checkpoint_converter"
 
 
@@ -95,5 +95,5 @@ def _other_names(load: LoadReport, first: Variable) -> str | None:
 def set_depth(example: str, old: int, new: int, flags: Flags) -> str:
     if encoder_part(example):
         return f'set "{DEPTH}": {new}'
-    advice = flags.advise(Change(_DEPTH, old, new))
+    advice = flags.advise(Change(LAYER_COUNT._replace(flag=""), old, new))
     return f"probably {advice}" if advice.startswith("pass") else advice

@@ -13,10 +13,10 @@ import shutil
 import tempfile
 from typing import Any, Callable, Sequence
 
+from ..findings import GuardError
 from ..integrations.compat import tf
 from ..integrations.tf_data.builders import file_based_input_fn_builder
 from ..integrations.tf_data.guarded import guard_input_fn
-from ..findings import GuardError
 from ..trainer import demo_data
 from ..trainer.demo_data import CANDIDATES, LENGTH, PREDICTIONS
 from . import pretrain

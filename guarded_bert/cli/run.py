@@ -42,7 +42,10 @@ def main(words: Sequence[str]) -> int:
     if args.dry_run and guards_disabled():
         raise UsageError("--dry_run cannot stop a script while GUARDED_BERT_DISABLE is set")
     report = None if args.report is None else _report_path(args.report)
-    launch, python = Launch(target, words, args.tf1, args.dry_run, report), [sys.executable, *command]
+    launch, python = (
+        Launch(target, words, args.tf1, args.dry_run, report),
+        [sys.executable, *command],
+    )
     if report or args.dry_run or os.name != "posix":
         return supervise(launch, python)
     os.execve(sys.executable, python, launch.environment(os.environ))

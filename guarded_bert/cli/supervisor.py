@@ -29,7 +29,9 @@ def supervise(launch: Launch, command: Sequence[str]) -> int:
         try:
             launch.write_report(None, *launch.outcome()) if launch.report else None
         except OSError as error:
-            raise UsageError(f"cannot write {quote(launch.report or '')}: {files.reason(error)}") from error
+            raise UsageError(
+                f"cannot write {quote(launch.report or '')}: {files.reason(error)}"
+            ) from error
         code = _wait(launch, command)
         report, weights = launch.outcome()
         if code == OK and launch.dry_run and launch.verdict() is None:

@@ -5,22 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from typing import Callable, Iterator, TextIO
+from typing import Callable, Iterator
 
 from ..findings import Report
+from ..findings.console import complain as complain
+from ..findings.console import is_terminal, write
+from ..findings.console import log_plainly as log_plainly
 from ..findings.failure import Failure
 from ..findings.text import plural
 
 OK, ERRORS_FOUND, CANNOT_RUN, INTERRUPTED = 0, 1, 2, 130
-
-# Text from files has its line breaks spelled out, so only our own words can start a line.
-_STYLES = {
-    r"(?m)^error(\[[\w-]+\])?": "bold red",
-    r"(?m)^warning\[[\w-]+\]": "bold yellow",
-    r"(?m)^note\[[\w-]+\]": "bold cyan",
-    r"(?m)^  (-->|note:)": "blue",
-    r"(?m)^  help:": "bold green",
-}
 
 
 class UsageError(BaseException):
@@ -41,14 +35,10 @@ def open_closed_streams() -> None:
 
 def emit(text: str) -> None:
     """Raises OutputLost."""
-    failure = _write(text, sys.stdout) if sys.stdout else OSError("stdout is closed")
+    failure = write(text, sys.stdout) if sys.stdout else OSError("stdout is closed")
     # The reader of a broken pipe has seen enough, and the exit code still gives the verdict.
     if failure and not isinstance(failure, BrokenPipeError):
         raise OutputLost(failure.strerror or str(failure))
-
-
-def complain(text: str) -> None:
-    _write(text, sys.stderr)
 
 
 def show(report: Report, output_format: str, verdict: str | None = None) -> int:
@@ -62,25 +52,10 @@ def show(report: Report, output_format: str, verdict: str | None = None) -> int:
     return ERRORS_FOUND if report.errors else CANNOT_RUN if failed else OK
 
 
-def log_plainly() -> None:
-    """Keeps our lines free of the prefix that absl's handler would add."""
-    import logging  # Only a job needs it.
-
-    from ..findings.log import logger
-
-    class Complain(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            complain(record.getMessage())
-
-    if logger.propagate:
-        logger.propagate = False
-        logger.addHandler(Complain())
-
-
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     """Gives a function of the bytes done and in all, or None if nobody is watching."""
-    if not _is_terminal(sys.stderr):
+    if not is_terminal(sys.stderr):
         yield None
         return
     from rich import progress
@@ -96,32 +71,3 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     with progress.Progress("reading", *columns, console=console, transient=True) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def _is_terminal(stream: TextIO) -> bool:
-    return stream.isatty() and os.environ.get("TERM") != "dumb"
-
-
-def _write(text: str, stream: TextIO) -> OSError | None:
-    encoding = stream.encoding or "utf-8"
-    text = text.encode(encoding, "backslashreplace").decode(encoding)
-    try:
-        if _is_terminal(stream) and not os.environ.get("NO_COLOR"):
-            _write_in_colour(text, stream)
-        else:
-            print(text, file=stream, flush=True)
-    except OSError as error:
-        # What is still buffered would fail again at exit, and change the exit code.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-        return error
-    return None
-
-
-def _write_in_colour(text: str, stream: TextIO) -> None:
-    from rich.console import Console
-    from rich.text import Text
-
-    styled = Text(text)
-    for pattern, style in _STYLES.items():
-        styled.highlight_regex(pattern, style)
-    Console(file=stream, soft_wrap=True, no_color=False).print(styled)

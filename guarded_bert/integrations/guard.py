@@ -38,7 +38,9 @@ _ESTIMATOR = "tensorflow_estimator.python.estimator"
 INTEGRATIONS = (
     Integration("sessions", ("tensorflow",), "sessions.patches"),
     Integration(
-        "Estimator", (f"{_ESTIMATOR}.estimator", f"{_ESTIMATOR}.tpu.tpu_estimator"), "sessions.estimator"
+        "Estimator",
+        (f"{_ESTIMATOR}.estimator", f"{_ESTIMATOR}.tpu.tpu_estimator"),
+        "sessions.estimator",
     ),
     Integration("eager code", ("tensorflow",), "eager.patches", (2, 10)),
     Integration("Keras", ("keras", "tf_keras"), "eager.keras", (2, 10)),
@@ -100,7 +102,9 @@ class Guard:
         import wrapt
 
         for package in integration.packages:
-            wrapt.register_post_import_hook(functools.partial(self._attach, integration, package), package)
+            wrapt.register_post_import_hook(
+                functools.partial(self._attach, integration, package), package
+            )
 
     def apply(self, patches: list[Patch]) -> str | None:
         return self._patcher.apply(patches)

@@ -34,7 +34,9 @@ def report_of(
 ) -> tuple[LoadReport, list[Finding]]:
     """Keras does not tell which array each variable took, so they are paired by shape, in order."""
     is_known = file and (file.endswith(keras_files.SUFFIXES) or keras_files.is_keras_file(file))
-    arrays, findings = keras_files.read_keras_file(file, values=False) if file and is_known else ([], [])
+    arrays, findings = (
+        keras_files.read_keras_file(file, values=False) if file and is_known else ([], [])
+    )
     saved = _weights(arrays) or list(loaded)
     spare = collections.defaultdict(collections.deque)  # type: ignore[var-annotated]
     for array in saved:
@@ -42,7 +44,9 @@ def report_of(
     pairs = {v.name: spare[v.shape].popleft() if spare[v.shape] else v.name for v in loaded}
     if not_finite:
         findings.append(keras_files.not_finite(path, list(not_finite), [v.shown for v in loaded]))
-    return LoadReport(path, None, pairs, style=KERAS_FILE, saved={a.name: a for a in saved}), findings
+    return LoadReport(
+        path, None, pairs, style=KERAS_FILE, saved={a.name: a for a in saved}
+    ), findings
 
 
 def why_not_loaded(
@@ -83,7 +87,9 @@ def _saved_model_faults(folder: str, names: Sequence[str]) -> list[Finding]:
 
 def _weights(arrays: Sequence[Variable]) -> list[Variable]:
     def natural(array: Variable) -> list[object]:
-        return [part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", array.name)]
+        return [
+            part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", array.name)
+        ]
 
     own = (a for a in arrays if a.shape and not re.search(r"(^|/)(optimizer|metrics)", a.name))
     return sorted(own, key=natural)
@@ -103,7 +109,9 @@ def _unfit(weights: Sequence[Variable], arrays: Sequence[Variable]) -> list[Pair
             sizes = sum(a == b for a, b in zip(array.shape or (), weight.shape or ()))
             return sizes, difflib.SequenceMatcher(None, array.name, weight.shown).quick_ratio()
 
-        best = max((a for a in spare if len(a.shape or ()) == len(shape)), key=likeness, default=None)
+        best = max(
+            (a for a in spare if len(a.shape or ()) == len(shape)), key=likeness, default=None
+        )
         if best:
             spare.remove(best)
             pairs.append(Pair(weight._replace(dtype=best.dtype), best))

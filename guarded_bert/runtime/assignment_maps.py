@@ -62,7 +62,10 @@ def plan_init(request: InitRequest, variables: Sequence[Variable], flags: Flags)
 
 
 def _unmatched(
-    load: LoadReport, variables: Sequence[Variable], absent: Sequence[Variable], unknown: Sequence[str]
+    load: LoadReport,
+    variables: Sequence[Variable],
+    absent: Sequence[Variable],
+    unknown: Sequence[str],
 ) -> Iterator[Finding]:
     if unknown:
         yield Finding(

@@ -52,13 +52,18 @@ class BackgroundChecks:
                 thread.start()
             except RuntimeError:
                 return False
-            self._tasks = [*(t for t in self._tasks if t.thread.is_alive()), _Task(owner, thread, stop)]
+            self._tasks = [
+                *(t for t in self._tasks if t.thread.is_alive()),
+                _Task(owner, thread, stop),
+            ]
         return True
 
     def deliver(self, owner: object, report: Report) -> None:
         """A thread beside the job must not end it over a read that the job may never make."""
         reason = "the job may have no such trouble"
-        findings = (f.softened(reason) if f.rule == "unreadable-file" else f for f in report.findings)
+        findings = (
+            f.softened(reason) if f.rule == "unreadable-file" else f for f in report.findings
+        )
         report = Report(tuple(findings), report.coverage)
         if report.ok:
             self._reporter.announce(report)

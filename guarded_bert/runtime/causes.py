@@ -6,7 +6,7 @@ import dataclasses
 import re
 import sys
 import traceback
-from typing import Iterator, Sequence
+from typing import Any, Iterator, Sequence
 
 import numpy
 
@@ -19,11 +19,11 @@ from ..records.format.example import FLOAT, INT64
 from ..records.input_check import InputCheck
 from ..records.rules.input_paths import no_input_files
 from .events import Input, Loop
+from .frameworks import is_framework
 from .nan_loss import nan_finding
 from .predictions import failing_record
 from .rows import RecordRows, slices
 from .script import Script
-from .frameworks import is_framework
 
 _READ_RULES = ("truncated-record", "corrupt-record", "not-a-tfrecord", "wrong-compression")
 _PARSE_RULES = ("feature-length", "missing-feature", "feature-type", "not-an-example")
@@ -62,7 +62,9 @@ def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
     if symptom.rule == "tensorflow-version":
         version = getattr(sys.modules.get("tensorflow"), "__version__", None)
         return [symptom.noting(f"this is TensorFlow {version}" if version else "")]
-    if "OpError" not in classes and not (in_framework and isinstance(error, (TypeError, ValueError))):
+    if "OpError" not in classes and not (
+        in_framework and isinstance(error, (TypeError, ValueError))
+    ):
         return []
     if symptom.rule == "no-input-files" and "OpError" not in classes:
         return [no_input_files(())] if any(m.endswith(".readers") for m in modules) else []
@@ -72,7 +74,9 @@ def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
         return _holders(symptom, loop)
     if family == "checkpoint" and symptom.rule != "checkpoint-format":
         prefixes = loop.started_from or filter(None, [symptom.path])
-        damage = [add_recovery_help(f, prefix) for prefix in prefixes for f in checkpoint_errors(prefix)]
+        damage = [
+            add_recovery_help(f, prefix) for prefix in prefixes for f in checkpoint_errors(prefix)
+        ]
         return damage or [symptom]
     return [_out_of_memory(symptom) if symptom.rule == "out-of-memory" else symptom]
 
@@ -107,7 +111,8 @@ def nan_causes(loop: Loop) -> list[Finding]:
     if loop.inputs and all(input.arrays or _is_all_read(input) for input in loop.inputs):
         ruled_out.append("NaN in the stored input")
     if were_finite or loop.started_from:
-        ruled_out.append(f"NaN weights {f'in {listing(loop.started_from)}' if not were_finite else 'at the start'}")
+        where = "at the start" if were_finite else f"in {listing(loop.started_from)}"
+        ruled_out.append(f"NaN weights {where}")
     return [nan_finding(nan, were_finite, ruled_out)]
 
 
@@ -118,11 +123,11 @@ def _is_all_read(input: Input) -> bool:
 
 
 def _not_finite(input: Input) -> Iterator[Finding]:
-    def finding(name: str, value: float, where: str = "", **place: object) -> Finding:
+    def finding(name: str, value: float, where: str = "", **place: Any) -> Finding:
         help = "drop or fill in such values; no learning rate can help"
         message = f"the loss is NaN, and {clip(name)} holds {value}{where}"
         found = Finding("nan-loss", message, name=name, found=str(value), help=help)
-        return input.noted(dataclasses.replace(found, **place))  # type: ignore[arg-type]
+        return input.noted(dataclasses.replace(found, **place))
 
     for component, array in enumerate(input.arrays):
         for rows in slices(array) if array is not None and array.dtype.kind == "f" else ():
@@ -135,7 +140,7 @@ def _not_finite(input: Input) -> Iterator[Finding]:
                 held = file.known.features.get(name)
                 for end in (held.nan, *held.ranges.get(FLOAT, ())) if held else ():
                     if end and not numpy.isfinite(end.value):
-                        place = {"path": file.path, "record": end.record, "offset": end.offset}
+                        place: dict[str, Any] = {"path": file.path, "record": end.record, "offset": end.offset}
                         yield finding(name, end.value, **place)
 
 

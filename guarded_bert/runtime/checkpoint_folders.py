@@ -36,7 +36,9 @@ class CheckpointFolders:
 
     def on_save(self, folder: str) -> None:
         self.on_output(folder)
-        self._has_resumed |= bool(self._idle and _key(os.path.dirname(self._idle[0])) == _key(folder))
+        self._has_resumed |= bool(
+            self._idle and _key(os.path.dirname(self._idle[0])) == _key(folder)
+        )
 
     def on_resume(self, path: str, other_model: Finding | None, *, is_certain: bool) -> None:
         self._idle, self._has_resumed = (path, other_model), is_certain
@@ -52,7 +54,9 @@ class CheckpointFolders:
         """TensorFlow has found no latest checkpoint there."""
         self._empty[folder] = prefixes_in(folder)
 
-    def before_first_step(self, is_random: bool, flags: Flags, own: str | None) -> Iterator[Finding]:
+    def before_first_step(
+        self, is_random: bool, flags: Flags, own: str | None
+    ) -> Iterator[Finding]:
         """`own` is a session's folder, which the checks of its weights look at themselves."""
         empty, self._empty = self._empty, {}
         for folder, prefixes in empty.items() if is_random else ():
@@ -65,7 +69,7 @@ class CheckpointFolders:
         yield from self.unexplained(flags) if self._outputs else ()
 
     def unexplained(self, flags: Flags) -> Iterator[Finding]:
-        """The empty folders that cannot be the job's own. For once it has saved, or is set up to."""
+        """The empty folders that are not the job's own, once it is known where it saves."""
         doubted, self._doubted = self._doubted, []
         for folder in (folder for folder in doubted if not self.is_output(folder)):
             yield Finding(
@@ -73,7 +77,9 @@ class CheckpointFolders:
                 "the script found no checkpoint in this folder, so the whole model starts random",
                 WARNING,
                 path=folder,
-                notes=("the job does not save there, so this is not a first run in its own folder",),
+                notes=(
+                    "the job does not save there, so this is not a first run in its own folder",
+                ),
                 help=f"point {flags.name(INIT, folder)} at a checkpoint, or leave it out to train "
                 "from scratch",
             )

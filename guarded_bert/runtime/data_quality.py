@@ -85,6 +85,8 @@ def check_array_overlap(training: Feed, validation: Input) -> Iterator[Finding]:
     starts, shared, example = _starts(theirs), set(), None
     order = numpy.argsort(starts)
     starts = starts[order]
+    first: Array
+    last: Array
     for rows in slices(ours):
         hashes = _starts(ours[rows.start : rows.stop])
         first, last = (numpy.searchsorted(starts, hashes, side) for side in ("left", "right"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy
 
@@ -23,7 +23,7 @@ _ROLES = {
 
 class Violation(NamedTuple):
     op: IndexOp
-    index: int
+    position: int  # The index that the op gets.
     size: int
     component: int = 0
     value: int = 0  # As the batch holds it.
@@ -33,7 +33,7 @@ class Violation(NamedTuple):
         """Why the job may be right all the same."""
         if self.op.kind == SLICE:
             return "a slice may end beyond its table"
-        if self.index < 0 and self.op.allows_negative:
+        if self.position < 0 and self.op.allows_negative:
             return "a one-hot gives all zeros there, which may be meant"
         is_masked = self.op.kind == ONE_HOT and self.op.may_be_masked()
         return "the loss may mask that position" if is_masked else None
@@ -51,7 +51,7 @@ def violations(feed: Feed, element: Element) -> list[Violation]:
 
 def _traced(violation: Violation, feed: Feed, batch: Mapping[Source, Array]) -> Violation:
     """With the value that is the index, or else the extreme that the step turns into it."""
-    op, index = violation.op, violation.index
+    op, index = violation.op, violation.position
     if not op.sources:
         return violation
     pick = min if index < 0 else max
@@ -75,20 +75,20 @@ def findings_of(
     """
     causes: dict[object, list[tuple[Violation, Finding]]] = {}
     for violation, place in found:
-        side = "negative" if violation.index < 0 else violation.size
+        side = "negative" if violation.position < 0 else violation.size
         causes.setdefault((side, violation.doubt), []).append((violation, place))
     for alike in causes.values():
         # The largest value tells what the size would have to be.
-        violation, place = max(alike, key=lambda each: abs(each[0].index))
+        violation, place = max(alike, key=lambda each: abs(each[0].position))
         others = dict.fromkeys(other.name for _, other in alike if other.name != place.name)
         finding = _finding(violation, place, flags, keys.get(place.name or ""))
         finding = finding.noting(f"so does {listing(others)}" if others else "")
         yield finding.softened(violation.doubt) if violation.doubt else finding
 
 
-def at(name: str, where: str = "", **place: object) -> Finding:
+def at(name: str, where: str = "", **place: Any) -> Finding:
     """A finding that says only where a value is."""
-    return dataclasses.replace(Finding("value-out-of-range", where, name=name), **place)  # type: ignore[arg-type]
+    return dataclasses.replace(Finding("value-out-of-range", where, name=name), **place)
 
 
 def _finding(violation: Violation, place: Finding, flags: Flags, key: object) -> Finding:
@@ -108,7 +108,10 @@ def _finding(violation: Violation, place: Finding, flags: Flags, key: object) ->
     unit = ROWS if op.kind == GATHER else CLASSES
     complaint = "it cannot be negative" if index < 0 else f"{op.table} has {size} {unit}"
     change = Change(COUNTS[unit], size, index + 1)
-    help = size_help(key, size, index + 1, flags) or f"if the data is right, {flags.advise(change)} or more"
+    help = (
+        size_help(key, size, index + 1, flags)
+        or f"if the data is right, {flags.advise(change)} or more"
+    )
     if index < 0 and op.kind == GATHER:
         help = "pad with the tokenizer's padding id, and give unknown tokens an id of their own"
     elif index < 0 and op.kind == ONE_HOT:

@@ -71,7 +71,9 @@ class InputMonitor:
         placed = [(each, at(input.name_of(each.component), where)) for each in found]
         flags = self._script.flags(input.mode)
         # A slice that ends beyond its table is legal, and a fault only if the step then fails.
-        slices = [(v._replace(op=v.op._replace(kind="")), f) for v, f in placed if v.op.kind == SLICE]
+        slices = [
+            (v._replace(op=v.op._replace(kind="")), f) for v, f in placed if v.op.kind == SLICE
+        ]
         if slices:
             input.on_failure = Report.of(findings_of(slices, flags), input.policy)
         findings = findings_of([each for each in placed if each[0].op.kind != SLICE], flags)
@@ -99,7 +101,9 @@ class InputMonitor:
 
         if unread:
             count = sum(len(check.unread()) for check in unread.values())
-            self._reporter.tell(f"reading the rest of {plural(count, 'input file')} in the background")
+            self._reporter.tell(
+                f"reading the rest of {plural(count, 'input file')} in the background"
+            )
             self._background.start("the rest of the input", loop, input.policy, scan)
 
     def _deliver_scan(
@@ -137,7 +141,9 @@ class InputMonitor:
             tables = listing(dict.fromkeys(feed.indices.not_evaluated))
             self.note_unchecked(f"the indices of {tables}", "only the model can compute them")
         if feed.ops and not (is_seen or is_scanning or findings):
-            self.note_unchecked("some ids and labels", "the batches reach the step inside its graph")
+            self.note_unchecked(
+                "some ids and labels", "the batches reach the step inside its graph"
+            )
         return findings
 
     def _overlap(self, input: Input, check: InputCheck) -> list[Finding]:

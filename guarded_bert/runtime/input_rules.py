@@ -44,7 +44,9 @@ def doubt_about_file(
     if limit is None or finding.throughout or finding.record is None or finding.count > 1:
         return None
     paths = [file.path for file in files]
-    earlier = files[: paths.index(finding.path)] if stream.in_order and finding.path in paths else ()
+    earlier = (
+        files[: paths.index(finding.path)] if stream.in_order and finding.path in paths else ()
+    )
     if finding.record + sum(file.summary.records for file in earlier) < limit:
         return None
     return f"the job ends within the first {plural(limit, 'record')}, so it does not get there"

@@ -12,7 +12,17 @@ from ..checkpoints.keras_files import not_finite
 from ..checkpoints.load_report import WeightsSummary
 from ..families.config import BertConfig
 from ..families.flags import CONFIG
-from ..findings import ERROR, WARNING, Coverage, Finding, GuardError, Policy, Report, attempt, unchecked
+from ..findings import (
+    ERROR,
+    WARNING,
+    Coverage,
+    Finding,
+    GuardError,
+    Policy,
+    Report,
+    attempt,
+    unchecked,
+)
 from ..findings.policy import guards_disabled
 from ..findings.text import plural
 from ..jobs.mlm_probe import is_worth_probing
@@ -72,7 +82,7 @@ class RunMonitor:
             self.reporter.announce(report)
 
     def on_prefetched_batch(self, feed: Feed, element: Element) -> str:
-        """The job may never take it. If this gives a text, the pipeline is to fail there with it."""
+        """The job may never take it. The pipeline fails there with any text that this gives."""
         report = self.inputs.check_batch(feed, element)
         if report.ok:
             self.reporter.announce(report)
@@ -109,7 +119,9 @@ class RunMonitor:
         self.reporter.coverage[load.path] = Coverage(tensors=len(load.state.report.loaded))
         if resumes is not None:
             report, weights = load.state.report, list(load.state.weights.values())
-            other = resume_mismatch(report, weights, self.script.flags(), ERROR if resumes else WARNING)
+            other = resume_mismatch(
+                report, weights, self.script.flags(), ERROR if resumes else WARNING
+            )
             self.folders.on_resume(load.path, other, is_certain=resumes)
             self._judge_load(load, Report.of(filter(None, [other]), load.policy))
         if at_once and load.state.weights and not load.state.loaded_keys:
@@ -256,7 +268,9 @@ class RunMonitor:
             findings = [Finding("nan-loss", message, WARNING)]
         elif loop.nan_handler or (loop.is_own and not nan.steps_since):
             self._nan_handler = loop.nan_handler
-            why = f"{loop.nan_handler} deals with it" if loop.nan_handler else "the script may see it"
+            why = (
+                f"{loop.nan_handler} deals with it" if loop.nan_handler else "the script may see it"
+            )
             findings = [finding.softened(why) for finding in causes.nan_causes(loop)]
         else:
             findings = causes.nan_causes(loop)
@@ -294,7 +308,10 @@ class RunMonitor:
         self._saves.add(path, weights, policy, self._doubt_about_nan())
 
     def on_keras_save(
-        self, path: str, verify: Callable[[], tuple[Sequence[str], Sequence[Finding]]], policy: Policy
+        self,
+        path: str,
+        verify: Callable[[], tuple[Sequence[str], Sequence[Finding]]],
+        policy: Policy,
     ) -> None:
         """`verify` gives the weights that are not finite, and what is wrong with the file."""
         self._after_save(path, policy)

@@ -56,7 +56,9 @@ def nan_finding(
     """For a NaN that no value of the input explains."""
     message = f"the loss became NaN at step {nan.step:,}" if nan else "the loss became NaN"
     losses = nan.before if nan else ()
-    evidence = f"the first loss was {losses[0]:.4g}, and the last {losses[-1]:.4g}" if losses else ""
+    evidence = (
+        f"the first loss was {losses[0]:.4g}, and the last {losses[-1]:.4g}" if losses else ""
+    )
     if weights_were_finite is False:
         message, evidence, ruled_out = "the weights were NaN already before this call", "", ()
         help = "build the model anew, or load weights from before the NaN; compile keeps them"

@@ -125,7 +125,9 @@ class RecordChecks:
 
 def is_unchanged(check: InputCheck) -> bool:
     """As far as local files go."""
-    known = ((path, file) for path, file in check.file_set.files.items() if not files.has_scheme(path))
+    known = (
+        (path, file) for path, file in check.file_set.files.items() if not files.has_scheme(path)
+    )
     try:
         return all(files.status(path).version == file.version for path, file in known)
     except OSError:

@@ -100,7 +100,9 @@ class Record(NamedTuple):
             return self.payload
         file = self.file
         start = self.offset if file.compression == NONE else 0
-        opened = tfrecord.open_frames(file.path, file.compression or NONE, file.size, start, EDGE_BYTES)
+        opened = tfrecord.open_frames(
+            file.path, file.compression or NONE, file.size, start, EDGE_BYTES
+        )
         with opened as frames:
             return next(payload for offset, payload in frames if offset == self.offset)
 
@@ -194,14 +196,15 @@ class RecordRows(Rows):
             for file in self._files
             for held in filter(None, [file.known.features.get(feature or "")])
             for low, high in held.ranges.values()
-            if (low.value < 0 if violation.index < 0 else high.value >= violation.size)
+            if (low.value < 0 if violation.position < 0 else high.value >= violation.size)
         ]
         paths = paths if violation.op.is_direct else []
         notes = (
-            f"{plural(len(paths), 'file')} hold such values: {listing(paths, 3)}" * (len(paths) > 1),
+            f"{plural(len(paths), 'file')} hold such values: {listing(paths, 3)}"
+            * (len(paths) > 1),
             "" if feature else "that is what the input pipeline makes of this record",
         )
-        place = {"path": row.file.path, "record": row.number, "offset": row.offset}
+        place: dict[str, Any] = {"path": row.file.path, "record": row.number, "offset": row.offset}
         return at(name, count=max(len(paths), 1), notes=notes, **place)
 
 

@@ -12,7 +12,9 @@ from ..findings import Finding, Policy, Report, attempt
 from ..storage import files
 from .background import BackgroundChecks
 
-_CHECK_THE_DISK = "check the space and health of that folder's disk; resume from an earlier checkpoint"
+_CHECK_THE_DISK = (
+    "check the space and health of that folder's disk; resume from an earlier checkpoint"
+)
 
 
 class _Save(NamedTuple):

@@ -74,7 +74,9 @@ class SessionWeights:
     @property
     def probed(self) -> str | None:
         """The checkpoint that the word embeddings come from."""
-        own = (load.path for load in self.loads if any(WORD_TABLE in t for t in load.loaded.values()))
+        own = (
+            load.path for load in self.loads if any(WORD_TABLE in t for t in load.loaded.values())
+        )
         return (self.verdict and self.verdict.restored) or next(own, None)
 
     def before_session(self, variables: Sequence[Variable]) -> Iterator[Finding]:
@@ -106,7 +108,9 @@ class SessionWeights:
         self.loads = [
             load._replace(loaded=kept)
             for load in self.loads
-            for kept in [{name: tensor for name, tensor in load.loaded.items() if name not in others}]
+            for kept in [
+                {name: tensor for name, tensor in load.loaded.items() if name not in others}
+            ]
             if kept or not load.loaded
         ]
         for path, restores in _by_path(writes).items():
@@ -125,7 +129,9 @@ class SessionWeights:
             )
             for variable in variables
         ]
-        lost = [v for v in variables if v.name in self._overwritten and v.shape and v.start != "data"]
+        lost = [
+            v for v in variables if v.name in self._overwritten and v.shape and v.start != "data"
+        ]
         # A script may measure its model before it loads anything.
         self.is_settled = bool(self.loads or lost or self._start.is_monitored or trains)
         mismatches = list(self._mismatches(variables, used))
@@ -140,7 +146,9 @@ class SessionWeights:
         elif self.is_settled:
             yield from self._judged(self._first(variables)._replace(resumes=False, saved=()))
 
-    def why_it_failed(self, writes: Sequence[Write], variables: Sequence[Variable]) -> list[Finding]:
+    def why_it_failed(
+        self, writes: Sequence[Write], variables: Sequence[Variable]
+    ) -> list[Finding]:
         """After a run that could not restore its variables."""
         findings = []
         for path, restores in _by_path(writes).items():

@@ -25,7 +25,7 @@ class LoadState(NamedTuple):
     weights: Weights  # All that the load was asked to fill, named as in the report.
     report: LoadReport
     findings: Sequence[Finding] = ()  # On the file, for what has been built since.
-    untracked: Weights = {}  # The model has these, and the loader cannot see them.
+    untracked: Mapping[str, Variable] = {}  # The model has these, and the loader cannot see them.
 
     @property
     def loaded_keys(self) -> set[str]:

@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import math
 import os
+import threading
 import time
 from typing import Callable, Generator, Iterable, Sequence, TypeVar
 
@@ -47,6 +48,9 @@ def ordered_map(
     Past the deadline it starts no task, and leaves out the results of those that hang. A thread
     takes `batch` tasks at a time, for those so short that handing them over would show.
     """
+    if not threading.main_thread().is_alive():  # Python takes no new pool once it is exiting.
+        yield from (work(task) for task in tasks if time.monotonic() < deadline)
+        return
     if deadline == math.inf:
         tasks = iter(tasks)
         first = list(itertools.islice(tasks, 2)) if threads > 1 else []
@@ -74,7 +78,11 @@ def ordered_map(
         for some in iter(lambda: list(itertools.islice(remaining, batch)), []):
             if time.monotonic() >= deadline:
                 break
-            pending.append(pool.submit(work_through, some))
+            try:
+                pending.append(pool.submit(work_through, some))
+            except RuntimeError:  # It has begun to exit meanwhile.
+                pending.append(futures.Future())
+                pending[-1].set_result(work_through(some))
             if len(pending) > 16 * threads:
                 yield from oldest()
         while pending:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Mapping, Sequence
 
-from ..integrations import compat
-from ..integrations.compat import tf
-from ..integrations.api import guard
 from ..checkpoints.format.state_file import current_prefix, step_in_name
+from ..integrations import compat
+from ..integrations.api import guard
+from ..integrations.compat import tf
 from .model import metrics
 from .task import Task
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, Mapping, NamedTuple
 
-from ..integrations.compat import tf
 from ..families.config import BertConfig
+from ..integrations.compat import tf
 
 Tensor = Any
 

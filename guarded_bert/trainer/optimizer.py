@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..integrations.compat import tf
 from ..families.variables import SLOT_SUFFIXES
+from ..integrations.compat import tf
 
 _WEIGHT_DECAY = 0.01
 _NOT_DECAYED = ("LayerNorm", "layer_norm", "bias")

@@ -8,9 +8,6 @@ import os
 import warnings
 from typing import Any, NamedTuple
 
-from ..integrations import compat
-from ..integrations.api import explain_errors
-from ..integrations.guard import turn_on
 from ..checkpoints.format.state_file import current_prefix
 from ..checkpoints.load_report import TRAINER_OPTIONS, LoadOptions
 from ..diagnose.diagnosis import GET_ESTIMATOR
@@ -18,6 +15,9 @@ from ..findings import Finding, Policy, Report
 from ..findings.log import say
 from ..findings.policy import guards_disabled
 from ..findings.text import quote
+from ..integrations import compat
+from ..integrations.api import explain_errors
+from ..integrations.guard import turn_on
 from ..jobs.description import Job
 from ..jobs.model_config import load_config
 from ..jobs.output_dir import intact_fallback

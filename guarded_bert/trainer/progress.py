@@ -6,8 +6,8 @@ import datetime
 import time
 from typing import Any
 
-from ..integrations.compat import tf
 from ..findings.log import say
+from ..integrations.compat import tf
 
 _SECONDS_BETWEEN_LINES = 10.0
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Mapping, NamedTuple, Sequence
 
-from ..integrations.compat import tf
-from ..integrations.tf_data.builders import InputFn, input_fn_builder
-from ..integrations.sessions.init_checkpoint import init_from_checkpoint
 from ..families.config import BertConfig
 from ..families.layouts import LENGTH, PREDICTIONS
 from ..findings import Policy
+from ..integrations.compat import tf
+from ..integrations.sessions.init_checkpoint import init_from_checkpoint
+from ..integrations.tf_data.builders import InputFn, input_fn_builder
 from ..jobs.description import Job
 from .model import Bert, Outputs
 from .optimizer import train_step

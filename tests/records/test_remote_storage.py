@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from guarded_bert.adapters import background
 from support import data, flow
 from support.bucket import MIB, ROOT, Bucket
 from support.commands import command, only
@@ -16,7 +17,6 @@ from support.flow import tf
 
 import guarded_bert
 from guarded_bert import Policy
-from guarded_bert.adapters import background
 from guarded_bert.records.expectation import Expectation
 from guarded_bert.records.input_check import InputCheck
 from guarded_bert.records.scan.sample import sample

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import guarded_bert
-from guarded_bert.integrations.compat import estimator_api
 from guarded_bert.families.config import BertConfig
 from guarded_bert.families.layouts import LAYOUTS
 from guarded_bert.families.variables import model_variables
+from guarded_bert.integrations.compat import estimator_api
 
 from . import data
 

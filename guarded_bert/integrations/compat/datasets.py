@@ -124,7 +124,9 @@ def arrays_behind(dataset: Any) -> list[Any] | None:
     """By component, the arrays whose every row the dataset delivers unchanged."""
     kind, sources = _kind(dataset), dataset._inputs()
     if kind in ("TensorSlice", "Tensor"):
-        is_plain = [t.dtype.is_integer or t.dtype.is_floating or t.dtype.is_bool for t in dataset._tensors]
+        is_plain = [
+            t.dtype.is_integer or t.dtype.is_floating or t.dtype.is_bool for t in dataset._tensors
+        ]
         held = zip(dataset._tensors, is_plain)
         return [view(tensor) if plain and tensor.shape.rank else None for tensor, plain in held]
     if kind not in (*_SAME_ROWS, *_BATCHES, *_MAPS, "Zip"):
@@ -169,7 +171,9 @@ def _without_large_arrays(dataset: Any) -> Any:
     elif kind in _MAPS:
         function = dataset._map_func.function
         arguments = function.captured_inputs
-        made = ops.MapDataset(input_dataset=variants[0], other_arguments=arguments, f=function, **structure)
+        made = ops.MapDataset(
+            input_dataset=variants[0], other_arguments=arguments, f=function, **structure
+        )
     elif kind in _BATCHES:
         return sources[0].batch(dataset._batch_size, dataset._drop_remainder)
     elif kind == "Shuffle":

@@ -33,7 +33,9 @@ def input_adapter(package: str) -> tuple[tuple[str, ...], str] | None:
 def change_dataset(handler: Any, change: Callable[[Any], Any]) -> None:
     """Has the adapter hand out `change(dataset)`, the one time that it is asked."""
     is_3 = hasattr(handler, "data_adapter")
-    adapter, name = (handler.data_adapter, "get_tf_dataset") if is_3 else (handler._adapter, "get_dataset")
+    adapter, name = (
+        (handler.data_adapter, "get_tf_dataset") if is_3 else (handler._adapter, "get_dataset")
+    )
     original = getattr(adapter, name)
 
     def changed() -> Any:

@@ -26,7 +26,9 @@ class SessionPlan(NamedTuple):
 
     @classmethod
     def of(cls, creator: Any, hooks: Sequence[Any]) -> SessionPlan:
-        paths = (getattr(creator, n, None) for n in ("_checkpoint_dir", "_checkpoint_filename_with_path"))
+        paths = (
+            getattr(creator, n, None) for n in ("_checkpoint_dir", "_checkpoint_filename_with_path")
+        )
         folder, path = (os.fsdecode(each) if each else None for each in paths)
         return cls(
             hooks,

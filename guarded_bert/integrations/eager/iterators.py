@@ -38,7 +38,9 @@ def fresh(described: Input, **changes: Any) -> Input:
     return dataclasses.replace(described, checks={}, feeds={}, **changes)
 
 
-def own_input(guard: Guard, dataset: Any, policy: Policy, *, via_python: bool) -> tuple[Input, bool]:
+def own_input(
+    guard: Guard, dataset: Any, policy: Policy, *, via_python: bool
+) -> tuple[Input, bool]:
     """With whether it is new. A script may look at the start of a dataset again and again."""
     whole = datasets.before_take(dataset) if datasets.is_dataset(dataset) else dataset
     known, key = guard.state(Eager).inputs.setdefault(whole, {}), (via_python, whole is dataset)
@@ -110,7 +112,9 @@ def on_next(guard: Guard, call: Call, iterator: Any, *_: Any, **__: Any) -> Any:
     if input.columns or input.arrays:
         parts = enumerate(part for part in tf.nest.flatten(batch) if part is not None)
         state.thread.delivered = {
-            objects.tensor_id(tensor): (input, at) for at, part in parts for tensor in _holders(part)
+            objects.tensor_id(tensor): (input, at)
+            for at, part in parts
+            for tensor in _holders(part)
         }
     return batch
 

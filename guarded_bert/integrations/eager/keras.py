@@ -14,14 +14,23 @@ from .keras_calls import KerasCall, running_call
 from .states import Eager
 from .variables import on_random_initializer
 
-RANDOM_INITIALIZERS = ("Orthogonal", "RandomNormal", "RandomUniform", "TruncatedNormal", "VarianceScaling")
+RANDOM_INITIALIZERS = (
+    "Orthogonal",
+    "RandomNormal",
+    "RandomUniform",
+    "TruncatedNormal",
+    "VarianceScaling",
+)
 
 
 def patches(package: str) -> list[Patch]:
     adapter = keras.input_adapter(package)
     if adapter is None:
         return []
-    hooks: dict[str, Callable[..., Any]] = {"on_epoch_begin": _begin_epoch, "on_epoch_end": _end_epoch}
+    hooks: dict[str, Callable[..., Any]] = {
+        "on_epoch_begin": _begin_epoch,
+        "on_epoch_end": _end_epoch,
+    }
     for mode in ("train", "test", "predict"):
         hooks[f"on_{mode}_begin"], hooks[f"on_{mode}_end"] = _begin, _end
         hooks[f"on_{mode}_batch_begin"], hooks[f"on_{mode}_batch_end"] = _before_step, _after_step
@@ -32,7 +41,10 @@ def patches(package: str) -> list[Patch]:
         Patch(package, "Model.__call__", _call_model),
         Patch(package, "Model.load_weights", model_files.on_load_weights),
         Patch(package, "models.load_model", model_files.on_load_model),
-        *(Patch(package, f"Model.{name}", model_files.on_save) for name in ("save", "save_weights")),
+        *(
+            Patch(package, f"Model.{name}", model_files.on_save)
+            for name in ("save", "save_weights")
+        ),
         *(
             Patch(package, f"initializers.{name}.__call__", on_random_initializer, is_optional=True)
             for name in RANDOM_INITIALIZERS
@@ -54,7 +66,9 @@ def _run(guard: Guard, call: Call, model: Any, *_: Any, **__: Any) -> Any:
             calls[-1].close(failed=True)
 
 
-def _adapt(is_made_inside: bool, guard: Guard, call: Call, handler: Any, *_: Any, **__: Any) -> None:
+def _adapt(
+    is_made_inside: bool, guard: Guard, call: Call, handler: Any, *_: Any, **__: Any
+) -> None:
     if is_made_inside:
         call()
     running = running_call(guard)
@@ -133,7 +147,11 @@ def _call_model(guard: Guard, call: Call, model: Any, *_: Any, **__: Any) -> Any
     result, monitor = call(), guard.monitor
     is_wanted = monitor.origins.pending or monitor.dry_run
     if is_wanted and tf.executing_eagerly() and guard.state(Eager).thread.assigned is None:
-        is_real = any(hasattr(part, "numpy") for part in tf.nest.flatten(result)[:1] if isinstance(part, tf.Tensor))
+        is_real = any(
+            hasattr(part, "numpy")
+            for part in tf.nest.flatten(result)[:1]
+            if isinstance(part, tf.Tensor)
+        )
         if is_real:
             monitor.on_model_call([objects.key_of(weight) for weight in keras.weights_of(model)])
     return result

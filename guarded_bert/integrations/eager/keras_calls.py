@@ -37,7 +37,9 @@ def running_call(guard: Guard) -> KerasCall | None:
         return calls[-1]
     arguments = dict(frames[0].f_locals)
     given = [c.guard_policy for c in _callbacks(arguments) if hasattr(c, "guard_policy")]
-    covered = [guard.covered[x] for x in [arguments["x"]] if datasets.is_dataset(x) and x in guard.covered]
+    covered = [
+        guard.covered[x] for x in [arguments["x"]] if datasets.is_dataset(x) and x in guard.covered
+    ]
     policy = next(filter(None, [*given, *covered]), guard.policy_of(arguments["self"]))
     parent = calls[-1] if calls and keras.is_validation(arguments) else None
     if parent or policy or given or covered:
@@ -61,14 +63,20 @@ class KerasCall:
         policy: Policy,
         parent: KerasCall | None,
     ) -> None:
-        self._guard, self._monitor, self.frame, self._arguments = guard, guard.monitor, frame, arguments
+        self._guard, self._monitor, self.frame, self._arguments = (
+            guard,
+            guard.monitor,
+            frame,
+            arguments,
+        )
         self.model, self.loop = arguments["self"], Loop(policy, _MODES[frame.f_code.co_name])
         self.callbacks: object = None  # Keras's list of them, once the call has begun.
         self.is_in_step = False
-        self._parent, self._taps = parent, parent._taps if parent else {}
-        self._input: Input | None = parent._validation if parent else None
-        self._validation: Input | None = None
-        self._epoch, self._taken, self._has_ended = 0, 0, False
+        self._parent = parent
+        self.taps: dict[Input, Tap] = parent.taps if parent else {}
+        self._input: Input | None = parent.validation if parent else None
+        self.validation: Input | None = None
+        self.epoch, self._taken, self._has_ended = 0, 0, False
         self._feed: Feed | None = None
         self._has_begun = False
 
@@ -84,22 +92,24 @@ class KerasCall:
             self._input = input = self._describe("", self.loop.mode, steps and steps * passes)
             monitor.on_input(self.loop, input)
             if arguments.get("val_x") is not None:
-                self._validation = self._describe("val_", EVALUATE, arguments["validation_steps"])
-                self._validation.is_validation = True
-                monitor.on_input(self.loop, self._validation)
+                self.validation = self._describe("val_", EVALUATE, arguments["validation_steps"])
+                self.validation.is_validation = True
+                monitor.on_input(self.loop, self.validation)
         else:
-            input = self._validation or self._input
+            input = self.validation or self._input
         keras.change_dataset(handler, lambda dataset: self._observed(input, dataset))
 
     def begin(self, callbacks: Any) -> None:
         monitor, loop, self.callbacks = self._monitor, self.loop, callbacks
-        for tap in self._taps.values() if keras.is_keras_3(self.model) and not self._parent else ():
+        for tap in self.taps.values() if keras.is_keras_3(self.model) and not self._parent else ():
             tap.forget()
         if self._parent and self._input:
             loop.inputs = [self._input]
         for callback in callbacks.callbacks if loop.mode == TRAIN else ():
             kinds = [cls.__name__ for cls in type(callback).__mro__ if "keras" in cls.__module__]
-            loop.nan_handler = loop.nan_handler or next((k for k in kinds if k in _NAN_HANDLERS), None)
+            loop.nan_handler = loop.nan_handler or next(
+                (k for k in kinds if k in _NAN_HANDLERS), None
+            )
             if isinstance(getattr(callback, "filepath", None), (str, os.PathLike)):
                 monitor.folders.on_output(os.path.dirname(callback.filepath))
         if loop.mode == TRAIN:
@@ -109,7 +119,9 @@ class KerasCall:
         self.is_in_step, self.loop.running = True, object()
         if self.model.run_eagerly and not self._has_begun and self.weights():
             self._before_first_step()
-            self._monitor.inputs.note_unchecked("the ids and labels of eager steps", "they have no graph")
+            self._monitor.inputs.note_unchecked(
+                "the ids and labels of eager steps", "they have no graph"
+            )
             if self._monitor.dry_run:
                 self._dry_step()
 
@@ -119,8 +131,12 @@ class KerasCall:
         if self.model.run_eagerly or input is None:
             return call()
         try:
-            feed = self._feed if self._feed and self._feed.indices is trace.indices else self._new_feed(trace, input)
-            if trace.arguments and not (feed.is_settled or input in self._taps):
+            feed = (
+                self._feed
+                if self._feed and self._feed.indices is trace.indices
+                else self._new_feed(trace, input)
+            )
+            if trace.arguments and not (feed.is_settled or input in self.taps):
                 monitor.on_batch(feed, trace.element(feed.components, tensors, input.is_suspect))
             if monitor.dry_run and self._dry_step() and can_skip(function):
                 return skipped(function)
@@ -139,12 +155,14 @@ class KerasCall:
         if not self._has_begun:  # A model that runs eagerly has only now been built.
             self._before_first_step()
         loss = logs.get("loss") if loop.mode == TRAIN and isinstance(logs, Mapping) else None
-        is_number = isinstance(loss, float) or (isinstance(loss, tf.Tensor) and loss.shape.rank == 0)
+        is_number = isinstance(loss, float) or (
+            isinstance(loss, tf.Tensor) and loss.shape.rank == 0
+        )
         steps, self._taken = max(step + 1 - self._taken, 1), step + 1
         self._monitor.after_step(loop, loss if is_number else None, steps)
 
     def begin_epoch(self, epoch: int) -> None:
-        self._epoch, self._taken, self._has_ended = epoch, 0, False
+        self.epoch, self._taken, self._has_ended = epoch, 0, False
 
     def end_pass(self) -> None:
         """An epoch, an evaluation or a prediction is over."""
@@ -169,7 +187,9 @@ class KerasCall:
         if not datasets.datasets_behind(x):
             return describe_arrays(blank, (x, y, weights))
         steps = steps if datasets.is_global(x) else None
-        return fresh(described(self._guard, x), policy=blank.policy, mode=mode, steps=steps, is_observed=True)
+        return fresh(
+            described(self._guard, x), policy=blank.policy, mode=mode, steps=steps, is_observed=True
+        )
 
     def _observed(self, input: Input, dataset: Any) -> Any:
         """The dataset, with a tap if that is the only way to see what the step gets."""
@@ -177,10 +197,12 @@ class KerasCall:
             spec = getattr(dataset, "element_spec", None)
             input.names = input.names or names_in(spec)
             is_single = type(self.model.distribute_strategy).__name__.startswith("_Default")
-            input.is_observed = keras.is_keras_3(self.model) and is_single and keras.steps_per_call(self.model) == 1
+            input.is_observed = (
+                keras.is_keras_3(self.model) and is_single and keras.steps_per_call(self.model) == 1
+            )
             if not input.is_observed and can_tap(dataset) and needs_tap(input, spec):
                 tap = Tap(self._monitor)
-                tapped, self._taps[input], input.is_observed = tap.on(dataset), tap, True
+                tapped, self.taps[input], input.is_observed = tap.on(dataset), tap, True
                 return tapped
         return dataset
 
@@ -190,10 +212,10 @@ class KerasCall:
         feed = input.feeds.get(trace.indices)
         if feed is None:
             feed = Feed(input, trace.indices, trace.of_one_input())
-            is_alike = self._validation and self._validation.names[:2] == input.names[:2]
-            self._monitor.on_feed(self.loop, feed, self._validation if is_alike else None)
-        if input in self._taps:
-            self._taps[input].connect(feed)
+            is_alike = self.validation and self.validation.names[:2] == input.names[:2]
+            self._monitor.on_feed(self.loop, feed, self.validation if is_alike else None)
+        if input in self.taps:
+            self.taps[input].connect(feed)
         self._feed = feed
         return feed
 
@@ -217,7 +239,7 @@ class KerasCall:
         if self._has_ended:
             return
         self._has_ended, each = True, keras.steps_per_call(self.model)
-        asked, epoch = self._arguments.get("steps_per_epoch"), (self._parent or self)._epoch
+        asked, epoch = self._arguments.get("steps_per_epoch"), (self._parent or self).epoch
         taken = self._taken or int(each > 1 and error is not None)  # The call may have had some.
         # Keras 2 gives up the later epochs too, and Keras 3 starts the input again.
         later = 0 if keras.is_keras_3(self.model) else self._arguments.get("epochs", 1) - epoch - 1

@@ -116,10 +116,14 @@ def report_load(
 def _report_whole(guard: Guard, path: str, model: Any, request: LoadRequest) -> None:
     """For a load that makes the model, and so gives every weight its value."""
     is_keras = keras.is_model(model)
-    variables = keras.weights_of(model) if is_keras else LiveTree(objects.hold_object(model)).weights
+    variables = (
+        keras.weights_of(model) if is_keras else LiveTree(objects.hold_object(model)).weights
+    )
     weights = weights_by_layer(model) if is_keras else weights_by_key(variables)
     file = path if path.endswith(".keras") else None  # Keras never meets an archive's checksum.
-    report, findings = model_files.report_of(path, file, list(weights.values()), not_finite(variables))
+    report, findings = model_files.report_of(
+        path, file, list(weights.values()), not_finite(variables)
+    )
     guard.monitor.reporter.judge(findings, request.policy)
     held = [weakref.ref(objects.parts_of(variable)[0]) for variable in variables[:1]]
     state = LoadState(weights, report._replace(chosen=True, saved=None))

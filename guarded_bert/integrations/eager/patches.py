@@ -18,7 +18,10 @@ def patches(_: str) -> list[Patch]:
         Patch(versions.BACKPROP, "GradientTape.gradient", steps.on_gradient),
         Patch(versions.DATASETS, "DatasetV2.__init__", iterators.on_new_dataset),
         Patch(versions.DATASETS, "DatasetV2.__iter__", iterators.on_iter),
-        *(Patch(versions.DISTRIBUTED_INPUT, f"{cls}.__iter__", iterators.on_iter) for cls in distributed),
+        *(
+            Patch(versions.DISTRIBUTED_INPUT, f"{cls}.__iter__", iterators.on_iter)
+            for cls in distributed
+        ),
         Patch(versions.ITERATORS, datasets.NEXT, iterators.on_next),
         Patch(versions.DISTRIBUTED_INPUT, "DistributedIteratorBase.get_next", iterators.on_next),
         Patch(versions.CHECKPOINT, "Checkpoint.restore", restores.on_restore),

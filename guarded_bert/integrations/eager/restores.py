@@ -86,7 +86,9 @@ def prefix_in(path: str) -> str:
     return inner if path and files.exists(inner + ".index") else path
 
 
-def on_restore(guard: Guard, call: Call, checkpoint: Any, save_path: Any, *_: Any, **__: Any) -> Any:
+def on_restore(
+    guard: Guard, call: Call, checkpoint: Any, save_path: Any, *_: Any, **__: Any
+) -> Any:
     request = request_for(guard, save_path)
     if request is None:
         return call()
@@ -190,7 +192,9 @@ class _Restore:
 
     def state(self, live: LiveTree) -> LoadState:
         tree, loaded, weights = live.tree, {}, {}
-        theirs = {ours: n for n, ours in tree.pairs(self._saved.tree).items()} if self._saved else {}
+        theirs = (
+            {ours: n for n, ours in tree.pairs(self._saved.tree).items()} if self._saved else {}
+        )
         for node, weight in tree.weights.items():
             variable = live.objects[node]
             key = objects.key_of(variable)
@@ -201,7 +205,9 @@ class _Restore:
                 name = self._saved.tree.name(theirs[node]) if self._saved and is_paired else None
                 loaded[weight.name] = name or describe(variable).name
         findings = [] if weights.keys() <= self._checked else self._damage(live)
-        return LoadState(weights, self._report(live, loaded), findings, weights_by_key(live.untracked))
+        return LoadState(
+            weights, self._report(live, loaded), findings, weights_by_key(live.untracked)
+        )
 
     def _report(self, live: LiveTree, loaded: dict[str, str]) -> LoadReport:
         file, saved = self._file, self._saved

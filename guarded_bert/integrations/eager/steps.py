@@ -67,7 +67,9 @@ def on_trace(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
     return function
 
 
-def on_gradient(guard: Guard, call: Call, tape: Any, target: Any, sources: Any, *_: Any, **__: Any) -> Any:
+def on_gradient(
+    guard: Guard, call: Call, tape: Any, target: Any, sources: Any, *_: Any, **__: Any
+) -> Any:
     """The forward pass has built all that a restore was waiting for."""
     state, monitor = guard.state(Eager), guard.monitor
     if not (guard.covers_all or monitor.origins.pending) or not tf.executing_eagerly():
@@ -86,7 +88,7 @@ def on_gradient(guard: Guard, call: Call, tape: Any, target: Any, sources: Any, 
         state.eager_steps.add(key)
     if monitor.dry_run:
         monitor.dry_run.before_training_step()
-    for input, _ in list(state.thread.delivered.values())[:1]:
+    for input, _component in list(state.thread.delivered.values())[:1]:
         input.mode = TRAIN
     is_number = isinstance(target, tf.Tensor) and target.shape.rank == 0
     monitor.after_step(loop, target if is_number else None)
@@ -99,7 +101,10 @@ def skipped(function: Any) -> Any:
     def zeros(output: Any) -> Any:
         if not isinstance(output, (tf.Tensor, tf.TensorSpec)):
             return output
-        return tf.zeros([size or 1 for size in output.shape.as_list()] if output.shape.rank else [], output.dtype)
+        return tf.zeros(
+            [size or 1 for size in output.shape.as_list()] if output.shape.rank else [],
+            output.dtype,
+        )
 
     outputs = function.graph.structured_outputs
     return tf.nest.map_structure(zeros, outputs, expand_composites=True)
@@ -159,7 +164,9 @@ def _loss_in(result: Any, trace: Trace) -> SupportsFloat:
     return _Loss([t for t in tensors if t.dtype.is_floating and t.shape.rank == 0], trace)
 
 
-def _check_batch(guard: Guard, trace: Trace, tensors: Sequence[Any], feeds: Sequence[Feed]) -> Input:
+def _check_batch(
+    guard: Guard, trace: Trace, tensors: Sequence[Any], feeds: Sequence[Feed]
+) -> Input:
     if trace.batch_feed is None:
         input = Input(guard.policy, names=[name for name, _ in trace.arguments], is_observed=True)
         components = {source: at for at, source in enumerate(trace.arguments)}
@@ -181,7 +188,9 @@ def _feeds(guard: Guard, trace: Trace, tensors: Sequence[Any]) -> Iterator[Feed]
     if input and trace.indices in input.feeds:
         yield input.feeds[trace.indices]
     elif input:
-        held = {s: delivered.get(objects.tensor_id(tensors[at])) for s, at in trace.arguments.items()}
+        held = {
+            s: delivered.get(objects.tensor_id(tensors[at])) for s, at in trace.arguments.items()
+        }
         yield Feed(input, trace.indices, {source: each[1] for source, each in held.items() if each})
     ids = tuple(objects.tensor_id(tensors[at]) for at in trace.handles.values())
     if ids not in trace.datasets:

@@ -68,7 +68,9 @@ class Trace:
 
     def of_one_input(self) -> dict[Source, int]:
         """The component behind each source, for a step that gets one element or one iterator."""
-        given = {s: self._components[at] for s, at in self.arguments.items() if at in self._components}
+        given = {
+            s: self._components[at] for s, at in self.arguments.items() if at in self._components
+        }
         return {**{s: s[1] for s in self.sources if s not in self.arguments}, **given}
 
     def element(

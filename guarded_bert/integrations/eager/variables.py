@@ -37,7 +37,9 @@ def weights_by_layer(model: Any) -> dict[str, Variable]:
     paths: dict[str, str] = {}
     for path, variable in _walk(model, ""):
         paths.setdefault(objects.key_of(variable), path)
-    return {key: w._replace(name=paths.get(key, w.name), label=w.name) for key, w in weights.items()}
+    return {
+        key: w._replace(name=paths.get(key, w.name), label=w.name) for key, w in weights.items()
+    }
 
 
 def _walk(layer: Any, scope: str) -> Iterator[tuple[str, Any]]:
@@ -84,7 +86,9 @@ def on_assign(guard: Guard, call: Call, variable: Any, value: Any, *_: Any, **__
     is_wanted = assigned is not None or guard.covers_all or guard.monitor.origins.pending
     if is_wanted and variable.shape.rank and variable.dtype.is_floating and tf.executing_eagerly():
         if assigned is None:
-            is_initial = bool(state.initial_values) and _fingerprint(variable) in state.initial_values
+            is_initial = (
+                bool(state.initial_values) and _fingerprint(variable) in state.initial_values
+            )
             guard.monitor.origins.on_assign(objects.key_of(variable), is_initial_value=is_initial)
         else:
             assigned.add(objects.key_of(variable))

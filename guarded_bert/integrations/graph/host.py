@@ -26,12 +26,15 @@ class HostProgram:
     def ranges(
         self, pairs: tuple[tuple[Term, Term], ...], batch: Mapping[Source, Array]
     ) -> Iterator[Sequence[Sequence[int]]]:
-        """A row for each pair of an index and a size. Rows that fill several batches give several."""
+        """A row for each pair of an index and a size. Many rows may give several tables."""
         with self._lock:
             call, sources = self._calls.get(pairs) or self._compile(pairs)
         shapes = [self._inputs[source][1] for source in sources]
         types = (self._inputs[source][0].dtype.as_numpy_dtype for source in sources)
-        arrays = [_shaped(numpy.asarray(batch[s], t), shape) for s, t, shape in zip(sources, types, shapes)]
+        arrays = [
+            _shaped(numpy.asarray(batch[s], t), shape)
+            for s, t, shape in zip(sources, types, shapes)
+        ]
         for piece in _in_batches(arrays, shapes):
             yield call(*piece)[0].tolist()
 

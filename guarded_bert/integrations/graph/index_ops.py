@@ -31,7 +31,7 @@ _INDEX_TYPES = (graphs.INT32, graphs.INT64, graphs.FLOAT32)
 
 class _Use(NamedTuple):
     kind: str
-    index: Edge
+    operand: Edge
     size: Term | None
     table: Table | None
 
@@ -81,7 +81,9 @@ class GraphIndexOps(IndexOps):
         try:
             tables = self._program.ranges(tuple(pair for _, pair in ops), batch)
             rows = (zip(ops, table) for table in tables)
-            return [IndexRange(op, *row) for each in rows for (op, _), row in each if row[0] <= row[1]]
+            return [
+                IndexRange(op, *row) for each in rows for (op, _), row in each if row[0] <= row[1]
+            ]
         except (tf.errors.InvalidArgumentError, ValueError):
             # An op on the way fails on this batch. If it takes an index, that one shows why.
             return [found for op in ops if len(ops) > 1 for found in self._computed([op], batch)]
@@ -90,7 +92,9 @@ class GraphIndexOps(IndexOps):
         op, attr, terms = edge.op, edge.node.attr, self._terms
         if op == "OneHot":
             table = self._flow.multiplied_by(edge)
-            yield _Use(GATHER if table else ONE_HOT, edge.inputs[0], self._size(edge.inputs[1]), table)
+            yield _Use(
+                GATHER if table else ONE_HOT, edge.inputs[0], self._size(edge.inputs[1]), table
+            )
         elif op == "SparseSoftmaxCrossEntropyWithLogits":
             yield _Use(CROSS_ENTROPY, edge.inputs[1], terms.dimension(edge.inputs[0], -1), None)
         elif op in ("Gather", "GatherV2", "ResourceGather"):
@@ -114,10 +118,10 @@ class GraphIndexOps(IndexOps):
         return self._terms.of(edge) if scalar(edge) is None else Term(CONSTANT, scalar(edge))
 
     def _add(self, edge: Edge, use: _Use) -> None:
-        index, size = self._terms.of(_before_moving(use.index)), use.size
+        index, size = self._terms.of(_before_moving(use.operand)), use.size
         if index is None or size is None:
             matters = use.kind == CROSS_ENTROPY or (use.table and use.kind == GATHER)
-            if matters and self._flow.takes_batch_alone(use.index):
+            if matters and self._flow.takes_batch_alone(use.operand):
                 self.not_evaluated.append(use.table.name if use.table else f"the op {edge.name}")
             return
         is_position = use.table and (index.needs if use.kind == SLICE else _counts(index))

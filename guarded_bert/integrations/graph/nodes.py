@@ -190,6 +190,12 @@ def origin(edge: Edge) -> tuple[Scope, Any] | Element | None:
         edge = found.inputs[0]
 
 
+def name_behind(edge: Edge) -> str:
+    """Of the node that makes an iterator, or stands for one."""
+    found = origin(edge)
+    return "" if found is None or isinstance(found, Element) else found[1].name
+
+
 def shape_of(edge: Edge) -> tuple[int, ...] | None:
     """With -1 for an unknown size. The graph must have been written out with its shapes."""
     node = edge.node

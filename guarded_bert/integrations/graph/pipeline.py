@@ -12,7 +12,7 @@ from ...runtime.events import Column, Stream
 from ...storage import files as storage
 from ...storage.compression import NONE
 from . import parse_ops
-from .nodes import LOOPS_OVER_DATASETS, Edge, Element, Scope, constant, origin, scalar
+from .nodes import LOOPS_OVER_DATASETS, Edge, Element, Scope, constant, name_behind, origin, scalar
 
 ITERATOR_INITS = ("MakeIterator", "MultiDeviceIteratorInit")
 
@@ -26,8 +26,8 @@ _REPEATS = ("Repeat", "ShuffleAndRepeat")
 REGROUPS = ("Unbatch", "Window", "GroupByWindow")
 _SIEVES = ("Filter", "ParallelFilter", "Shard", "Skip")  # They ask for every element.
 HARMLESS = (
-    "AssertCardinality AssertNext AutoShard Finalize LatencyStats MaxIntraOpParallelism Model Optimize "
-    "Options Prefetch PrivateThreadPool Rebatch SetStatsAggregator"
+    "AssertCardinality AssertNext AutoShard Finalize LatencyStats MaxIntraOpParallelism Model "
+    "Optimize Options Prefetch PrivateThreadPool Rebatch SetStatsAggregator"
 ).split()
 _KEEPING_ALL = {"Shard": 1, "Skip": 0, "Take": -1, "Cache": "", "Repeat": 1}  # By first argument.
 
@@ -50,8 +50,7 @@ def pipelines_in(nodes: Iterable[tuple[Scope, Any]]) -> list[Pipeline]:
     for scope, node in nodes:
         iterator, start, inputs = node.name, None, scope.inputs(node)
         if node.op in ITERATOR_INITS:
-            made = origin(inputs[1])
-            iterator, start = made[1].name if made else None, node.name
+            iterator, start = name_behind(inputs[1]), node.name
         elif node.op == "OneShotIterator":
             inputs = scope.callee(node, "dataset_factory").results
         elif node.op not in LOOPS_OVER_DATASETS or _is_in_a_loop(inputs[0]):
@@ -66,7 +65,9 @@ def _is_in_a_loop(edge: Edge) -> bool:
     found = origin(edge)
     if found is None or isinstance(found, Element) or "Dataset" not in found[1].op:
         return False
-    return found[1].op in LOOPS_OVER_DATASETS or any(map(_is_in_a_loop, found[0].inputs(found[1])[:1]))
+    return found[1].op in LOOPS_OVER_DATASETS or any(
+        map(_is_in_a_loop, found[0].inputs(found[1])[:1])
+    )
 
 
 def step_of(node: Any) -> str:
@@ -115,7 +116,9 @@ def pipeline_at(edge: Edge) -> Pipeline:
         flow = _parsed(flow, {0: spec}, casts=False)._replace(columns=columns)
     elif step in _REPEATS:
         is_endless = (scalar(inputs[4 if "Shuffle" in step else 1]) or 0) < 0
-        flow = _changed(flow, counted=False, one_pass=False, **{"repeats": True} if is_endless else {})
+        flow = _changed(
+            flow, counted=False, one_pass=False, **{"repeats": True} if is_endless else {}
+        )
     elif step in REGROUPS:
         flow = _changed(flow, counted=False, one_pass=False, batch_size=None)
         flow = flow if step == "Unbatch" else flow._replace(columns=())

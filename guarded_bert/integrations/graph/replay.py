@@ -51,7 +51,7 @@ class Replay:
                     self._copies[stream] = _Copy(self._end, stream, self._threads)
             copy, size = self._copies[stream], stream.batch_size or _UNKNOWN_BATCH
             filled = itertools.islice(itertools.cycle(records), -(-len(records) // size) * size)
-            return copy and copy.run(list(filled))
+            return copy.run(list(filled)) if copy else None
 
 
 class _Copy:
@@ -126,4 +126,6 @@ class _Copy:
             raise _CannotCopy
         if not graphs.is_pure(found.node):
             raise _CannotCopy
-        return graphs.copy_op(found.node, list(map(self._constant, found.inputs))).outputs[found.slot]
+        return graphs.copy_op(found.node, list(map(self._constant, found.inputs))).outputs[
+            found.slot
+        ]

@@ -7,7 +7,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 from ...runtime.events import Source
 from ..compat import graphs
-from .nodes import LOOPS_OVER_DATASETS, Edge, Element, origin, producer, scalar, shape_of
+from .nodes import LOOPS_OVER_DATASETS, Edge, Element, name_behind, producer, scalar, shape_of
 
 INPUT, DIMENSION, CONSTANT, STACK, OP = "input", "dimension", "constant", "stack", "op"
 
@@ -58,15 +58,15 @@ class Terms:
     def source(self, edge: Edge) -> Source | None:
         node, op = edge.node, edge.op
         if op.startswith("IteratorGetNext"):
-            iterator = origin(edge.inputs[0])
-            is_known = iterator and not isinstance(iterator, Element)
-            return (iterator[1].name, edge.slot) if iterator and is_known else None
+            return name_behind(edge.inputs[0]), edge.slot
         if op in LOOPS_OVER_DATASETS and edge.slot < 0:
             return node.name, ~edge.slot
         if op == "RaggedTensorFromVariant" and edge.slot == node.attr["output_ragged_rank"].i:
             encoded = producer(edge.inputs[0])
             return self.source(encoded) if isinstance(encoded, Edge) else None
-        is_fed = op == "Placeholder" and graphs.holds_values(node) and node.name not in self._constants
+        is_fed = (
+            op == "Placeholder" and graphs.holds_values(node) and node.name not in self._constants
+        )
         return (node.name, edge.slot) if is_fed or (op and node.name in edge.scope.fed) else None
 
     def dimension(self, edge: Edge, axis: int, depth: int = 0) -> Term | None:

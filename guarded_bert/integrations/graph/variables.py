@@ -44,7 +44,9 @@ def initializer_loads() -> dict[str, dict[str, str]]:
     """By checkpoint, the tensor that each variable's initializer reads, whoever has set that."""
     loads: dict[str, dict[str, str]] = {}
     for variable in tf.global_variables():
-        restore = next((op for op in _feeding(variable.initializer) if op.type == "RestoreV2"), None)
+        restore = next(
+            (op for op in _feeding(variable.initializer) if op.type == "RestoreV2"), None
+        )
         prefix, tensors = map(static_text, restore.inputs[:2]) if restore else (None, None)
         if prefix and tensors and len(tensors) == 1:
             loads.setdefault(prefix[0], {})[variables.saved_as(variable)[0]] = tensors[0]

@@ -46,14 +46,17 @@ def patches(package: str) -> list[Patch]:
         ),
         Patch(versions.SAVED_MODEL_SAVE, "save", final),
         Patch(versions.FILE_IO, "FileIO.write", _change),
-        *(Patch(versions.KERAS_1_15, f"Network.{m}", final, True) for m in ("save", "save_weights")),
+        *(
+            Patch(versions.KERAS_1_15, f"Network.{m}", final, True)
+            for m in ("save", "save_weights")
+        ),
     ]
 
 
 def _dry_run(guard: Guard) -> DryRun | None:
     """None while the framework is at work, whose own files are no results."""
-    from ..eager.states import Eager
     from ..compat import stack
+    from ..eager.states import Eager
 
     is_inside = guard.is_used and (guard.state(Eager).thread.calls or stack.estimator_call())
     return guard.monitor.dry_run if guard.is_used and not is_inside else None
@@ -80,7 +83,9 @@ def _change(guard: Guard, call: Call, target: Any = None, *_: Any, **__: Any) ->
     return call()
 
 
-def _train_with_orbit(guard: Guard, call: Call, controller: Any, steps: int, *_: Any, **__: Any) -> None:
+def _train_with_orbit(
+    guard: Guard, call: Call, controller: Any, steps: int, *_: Any, **__: Any
+) -> None:
     """Model Garden's loop runs until the step counter has moved, which a skipped step does not."""
     if controller.global_step.numpy() < steps:
         with controller.strategy.scope():

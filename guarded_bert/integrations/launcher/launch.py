@@ -25,7 +25,13 @@ if TYPE_CHECKING:
 
 _VARIABLE, _PYTHON = "GUARDED_BERT_LAUNCH", "GUARDED_BERT_PYTHON"
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
-_DRY_RUN = ("tensorflow", "keras", "tf_keras", "orbit", "tensorflow_estimator.python.estimator.training")
+_DRY_RUN = (
+    "tensorflow",
+    "keras",
+    "tf_keras",
+    "orbit",
+    "tensorflow_estimator.python.estimator.training",
+)
 
 
 class Launch(NamedTuple):
@@ -99,7 +105,15 @@ def start() -> None:
         return
     guard = turn_on()
     guard.on_monitor = lambda monitor: _set_up(launch, monitor)
-    guard.apply([Patch("subprocess", "Popen.__init__", lambda *call, **named: _start_child(launch, *call[:2]))])
+    guard.apply(
+        [
+            Patch(
+                "subprocess",
+                "Popen.__init__",
+                lambda *call, **named: _start_child(launch, *call[:2]),
+            )
+        ]
+    )
     cover_process(guard, None, (launch.target, launch.words, launch.tf1))
     log_plainly()
     if launch.dry_run:
@@ -132,6 +146,8 @@ def _hide_variables() -> None:
 def _start_child(launch: Launch, guard: Guard, call: Call) -> None:
     bound = call.bound()
     given = bound.arguments.get("env")
-    given = os.environ if given is None else {os.fsdecode(k): os.fsdecode(v) for k, v in given.items()}
+    given = (
+        os.environ if given is None else {os.fsdecode(k): os.fsdecode(v) for k, v in given.items()}
+    )
     bound.arguments["env"] = given if _VARIABLE in given else launch.environment(given)
     call(*bound.args, **bound.kwargs)

@@ -11,9 +11,9 @@ import traceback
 from typing import Iterator, Sequence
 
 from ...diagnose.diagnosis import GET_ESTIMATOR
-from ...runtime.frameworks import is_framework
 from ...findings import Finding
 from ...findings.text import listing, quote
+from ...runtime.frameworks import is_framework
 from ..compat import is_tensorflow_1, tf1
 
 _GET_1_15 = "use TensorFlow 1.15, on Python 3.7 with protobuf<3.21"

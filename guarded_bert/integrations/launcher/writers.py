@@ -31,7 +31,9 @@ class Writers:
         with self.lock:
             if self.paths and not self.open:
                 paths, self.paths, monitor = self.paths, [], guard.monitor
-                monitor.reporter.judge(self.records.check(paths, monitor.script.flags()), guard.policy)
+                monitor.reporter.judge(
+                    self.records.check(paths, monitor.script.flags()), guard.policy
+                )
 
     def finish(self, guard: Guard) -> None:
         """For a script that has ended well. Raises if it wrote nothing, and that has a cause."""

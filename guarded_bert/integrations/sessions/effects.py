@@ -62,9 +62,7 @@ def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
     variables = {v.op.name: v for v in graph.get_collection(keys.GLOBAL_VARIABLES)}
     trainable = {v.op.name for v in graph.get_collection(keys.TRAINABLE_VARIABLES)}
     consumed = {t.op.name for op in ops.values() if op.type not in _NO_READS for t in op.inputs}
-    reads = {
-        saved_as(variables[name])[0] for name in consumed & trainable & variables.keys()
-    }
+    reads = {saved_as(variables[name])[0] for name in consumed & trainable & variables.keys()}
     types = " ".join({op.type for op in ops.values()})
     runs_model = reads and _COMPUTES.search(types) and (fed or "Apply" in types)
     is_step = bool(runs_model or _PULLS.search(types))

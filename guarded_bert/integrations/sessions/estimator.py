@@ -71,4 +71,6 @@ def _before_graph(
     if mode == TRAIN and estimator.config.is_chief:
         yield from output_dir.check_writable(estimator.model_dir, 0, flags)
         if arguments.get("max_steps"):
-            yield from output_dir.check_steps_left(estimator.model_dir, arguments["max_steps"], flags)
+            yield from output_dir.check_steps_left(
+                estimator.model_dir, arguments["max_steps"], flags
+            )

@@ -38,7 +38,9 @@ def cover_graph(guard: Guard, policy: Policy | None) -> tuple[GraphState, Policy
 def global_batch() -> int:
     """What one step of an evaluation on a TPU takes; otherwise 0."""
     call = stack.estimator_call()
-    setup = sessions.tpu_setup(call.estimator, call.mode) if call and call.mode == EVALUATE else None
+    setup = (
+        sessions.tpu_setup(call.estimator, call.mode) if call and call.mode == EVALUATE else None
+    )
     return (setup and setup.batch_size) or 0
 
 

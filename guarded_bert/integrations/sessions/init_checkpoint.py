@@ -35,7 +35,7 @@ def init_from_checkpoint(
     """TensorFlow's function of this name, after checking that the weights will really load.
 
     Args:
-        allow_missing: names, scopes or wildcard patterns of variables that may be newly initialised.
+        allow_missing: names, scopes or wildcard patterns of what may be newly initialised.
         fresh_head: initialise a variable outside the encoder anew if its size differs.
         grow_vocab: load the old rows of a vocabulary that has grown; new rows are initialised.
     """

@@ -78,7 +78,9 @@ class SessionInputs:
         """The pipelines that the step's iterators have been set to."""
         handles = {stand_in: fed.get(name) for stand_in, name in effects.handles.items()}
         order = [None, *self._started]
-        started = sorted(self.pipelines(), key=lambda p: order.index(p.start) if p.start in order else 0)
+        started = sorted(
+            self.pipelines(), key=lambda p: order.index(p.start) if p.start in order else 0
+        )
         return [
             pipeline._replace(iterator=name)
             for iterator, pipeline in {each.iterator: each for each in started}.items()
@@ -100,7 +102,9 @@ class SessionInputs:
         if len(takers) != 1 or not components:
             return []
         wanted = set(components.values())
-        plain = [t.dtype.is_numpy_compatible and at in wanted for at, t in enumerate(takers[0].outputs)]
+        plain = [
+            t.dtype.is_numpy_compatible and at in wanted for at, t in enumerate(takers[0].outputs)
+        ]
         return [tensor if is_plain else () for tensor, is_plain in zip(takers[0].outputs, plain)]
 
     def _has(self, *op_types: str) -> bool:

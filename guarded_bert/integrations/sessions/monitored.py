@@ -12,8 +12,8 @@ from ...jobs import tpu
 from ...jobs.output_dir import check_writable
 from ...records.expectation import EVALUATE, TRAIN
 from ...runtime.events import Input
-from ...runtime.input_rules import InputEnd
 from ...runtime.frameworks import is_framework
+from ...runtime.input_rules import InputEnd
 from ...runtime.session_weights import SessionStart
 from ..compat import sessions, stack, tf, variables
 from ..graph.variables import describe, graph_variables
@@ -60,7 +60,9 @@ class GuardedMonitoredSession(GuardedSession):
         if self._plan.checkpoint_path:
             monitor.before_load(self._plan.checkpoint_path)
         model = graph_variables()
-        report += monitor.session_report(weights, weights.before_session(model), self.weights_policy)
+        report += monitor.session_report(
+            weights, weights.before_session(model), self.weights_policy
+        )
         places = attempt("the output folder", self._output) + attempt("the paths", self._tpu_paths)
         self._report = report + Report.of(places, policy)
         announce(self._guard, self.state, self._report)
@@ -74,7 +76,9 @@ class GuardedMonitoredSession(GuardedSession):
         self.monitor.reporter.announce(self.state.postponed)
         self._first_step = self._global_step(session) - self.loop.steps
         if self._step and self.weights.is_settled:
-            self._begin(session, [feed for feed, _ in self._step.pulled], trains=self.loop.mode == TRAIN)
+            self._begin(
+                session, [feed for feed, _ in self._step.pulled], trains=self.loop.mode == TRAIN
+            )
         self._write_summary(self._report)
         dry_run = self.monitor.dry_run
         if dry_run and self._on_tpu:  # Its infeed would start, and wait for a step.
@@ -177,7 +181,12 @@ class GuardedMonitoredSession(GuardedSession):
         return None if self._call else super()._loss_in(result)  # Estimator's hook reports it.
 
     def _after_failure(
-        self, session: Any, error: Exception, effects: Effects, fed: Mapping[str, Any], is_owner: bool
+        self,
+        session: Any,
+        error: Exception,
+        effects: Effects,
+        fed: Mapping[str, Any],
+        is_owner: bool,
     ) -> None:
         super()._after_failure(session, error, effects, fed, is_owner)
         if isinstance(error, tf.errors.OutOfRangeError) and is_owner:

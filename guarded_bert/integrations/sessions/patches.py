@@ -66,7 +66,9 @@ def _run(
     run_metadata: Any = None,
 ) -> Any:
     guarded = _guarded(guard, session)
-    return guarded.run(call, session, fetches, feed_dict, options, run_metadata) if guarded else call()
+    return (
+        guarded.run(call, session, fetches, feed_dict, options, run_metadata) if guarded else call()
+    )
 
 
 def _close(guard: Guard, call: Call, session: Any) -> None:
@@ -95,7 +97,7 @@ def _create(guard: Guard, call: Call, session: Any, *_: Any, **__: Any) -> None:
     if not (given or built or guard.covers_all or (around and around.estimator in guard.covered)):
         call()
         return
-    policies = (*given, policy_around(guard, around), built and built.policy, guard.policy)
+    policies = (*given, policy_around(guard, around), built.policy if built else None, guard.policy)
     plan = sessions.SessionPlan.of(bound.arguments["session_creator"], hooks)
     guarded = GuardedMonitoredSession(guard, next(filter(None, policies)), plan, around)
     checking = guard.monitor.reporter.checking

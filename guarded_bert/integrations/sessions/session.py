@@ -53,7 +53,9 @@ class GuardedSession:
         if self._weights is None:
             with self.graph.as_default():
                 for path, loaded in initializer_loads().items():
-                    self.state.loads = with_load(self.state.loads, path, loaded, self._warm_starts())
+                    self.state.loads = with_load(
+                        self.state.loads, path, loaded, self._warm_starts()
+                    )
                 self._weights = SessionWeights(self.monitor.script, self.state, self._start())
         return self._weights
 
@@ -89,7 +91,9 @@ class GuardedSession:
         finally:
             loop.running = None if is_owner else loop.running
         for (feed, _), batch in zip(watched, batches):
-            self.monitor.on_batch(feed, [None if isinstance(part, tuple) else part for part in batch])
+            self.monitor.on_batch(
+                feed, [None if isinstance(part, tuple) else part for part in batch]
+            )
         if effects.is_step and is_owner:
             self.monitor.after_step(loop, self._loss_in(result) if effects.trains else None)
         elif effects.starts or effects.writes:
@@ -223,12 +227,19 @@ class GuardedSession:
 
         with self.graph.as_default():
             return [
-                Write(describe(variable), start, tensor, None if tensor is None else path_in(prefix))
+                Write(
+                    describe(variable), start, tensor, None if tensor is None else path_in(prefix)
+                )
                 for variable, start, tensor, prefix in effects.writes
             ]
 
     def _after_failure(
-        self, session: Any, error: Exception, effects: Effects, fed: Mapping[str, Any], is_owner: bool
+        self,
+        session: Any,
+        error: Exception,
+        effects: Effects,
+        fed: Mapping[str, Any],
+        is_owner: bool,
     ) -> None:
         restores = [write for write in effects.writes if write.tensor]
 

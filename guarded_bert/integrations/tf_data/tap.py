@@ -54,7 +54,9 @@ class Tap:
             complaint = tf.numpy_function(self._see, shown, tf.string)
             passed = tf.raw_ops.Assert(condition=tf.equal(complaint, ""), data=[complaint])
             with tf.control_dependencies([passed]):
-                same = [tf.identity(part) if isinstance(part, tf.Tensor) else part for part in parts]
+                same = [
+                    tf.identity(part) if isinstance(part, tf.Tensor) else part for part in parts
+                ]
             return tf.nest.pack_sequence_as(dataset.element_spec, same)
 
         return dataset.map(datasets.unconverted(through))
@@ -75,7 +77,9 @@ class Tap:
         complaint = ""
         with self._lock, self._monitor.reporter.checking("a batch"):
             if self._feed is None:
-                self._waiting.append([part.copy() if hasattr(part, "copy") else None for part in element])
+                self._waiting.append(
+                    [part.copy() if hasattr(part, "copy") else None for part in element]
+                )
             elif self._feed.indices.ops:
                 complaint = self._monitor.on_prefetched_batch(self._feed, element)
         return complaint.encode()
@@ -84,5 +88,7 @@ class Tap:
 def _values(part: Any) -> Any:
     """A ragged tensor's values, and a stand-in for whatever NumPy cannot hold."""
     values = part.flat_values if isinstance(part, tf.RaggedTensor) else part
-    is_plain = isinstance(values, tf.Tensor) and (values.dtype.is_integer or values.dtype in (tf.float32, tf.float64, tf.bool, tf.string))
+    is_plain = isinstance(values, tf.Tensor) and (
+        values.dtype.is_integer or values.dtype in (tf.float32, tf.float64, tf.bool, tf.string)
+    )
     return values if is_plain else tf.zeros([0])

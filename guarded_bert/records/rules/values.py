@@ -9,7 +9,6 @@ from ...families.config import LABELS, SEGMENTS, VOCABULARY
 from ...families.flags import COUNTS, table_size_name
 from ...families.layouts import WEIGHT
 from ...findings import Finding, Flags
-from ...findings.advice import Change
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..format.example import FLOAT, INT64
