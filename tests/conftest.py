@@ -7,7 +7,7 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
-from guarded_bert.adapters import job_state
+import guarded_bert
 from guarded_bert.findings import internal_errors
 from guarded_bert.findings.log import logger
 from guarded_bert.storage import accelerator
@@ -21,7 +21,8 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(logger, "handlers", list(logger.handlers))
     monkeypatch.setattr(logger, "propagate", True)
-    job_state.recent.clear()
+    yield
+    guarded_bert.uninstall()
     if "support.flow" in sys.modules:  # TensorFlow keeps its writers by relative path.
         sys.modules["support.flow"].tf.summary.FileWriterCache.clear()
 

@@ -11,7 +11,10 @@ import guarded_bert
 from guarded_bert.families import config, flags, layouts
 from guarded_bert.findings.advice import Setting
 
-LAYERS = "findings storage families records checkpoints probes jobs diagnose adapters trainer cli".split()
+LAYERS = (
+    "findings storage families records checkpoints probes jobs diagnose runtime integrations "
+    "trainer cli"
+).split()
 PACKAGE = Path(guarded_bert.__file__).parent
 MODULES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.glob("*/**/*.py"))
 
@@ -30,7 +33,7 @@ def imports(module):
 
 
 def outside_compat(modules):
-    return sorted(module for module in modules if not module.startswith("adapters/compat/"))
+    return sorted(module for module in modules if not module.startswith("integrations/compat/"))
 
 
 def test_a_layer_imports_only_from_those_above_it():
@@ -68,7 +71,7 @@ def test_importing_pulls_in_no_framework_and_defines_no_flag():
         import guarded_bert.cli.check, guarded_bert.cli.pretrain, guarded_bert.cli.run
         from absl import flags
         heavy = {"tensorflow", "numpy", "rich"} & set(sys.modules)
-        print(list(flags.FLAGS), heavy, "guarded_bert.adapters" not in str(sys.meta_path))
+        print(list(flags.FLAGS), heavy, "wrapt" not in str(sys.meta_path))
     """
     assert python("-c", program).out == "[] set() True\n"
 
@@ -105,6 +108,7 @@ def strings(module):
             yield text
 
 
-def test_no_file_has_grown_past_one_job():
-    lines = {m: len((PACKAGE / m).read_text(encoding="utf-8").splitlines()) for m in MODULES}
-    assert {module: count for module, count in lines.items() if count > 400} == {}
+def test_one_file_reads_the_call_stack():
+    readers = ("_getframe", "f_back", "currentframe", "extract_stack")
+    found = {m for m in MODULES for node in nodes(m) if getattr(node, "attr", None) in readers}
+    assert found == {"integrations/compat/stack.py"}

@@ -102,12 +102,9 @@ def test_a_script_that_reaches_no_step_has_not_passed(text):
 
 
 def test_a_dry_run_never_runs_unguarded(monkeypatch):
-    moved = (
-        "import sys; from guarded_bert.adapters import compat; from guarded_bert.cli.main "
-        "import main; compat.SESSION_RUN = (compat.SESSION_RUN[0], '_gone'); sys.exit(main())"
-    )
+    moved = "from guarded_bert.integrations.compat import sessions; sessions.MONITORED_INIT = 'A.b'"
     data.shards()
-    result = python("-c", moved, "run", "--dry_run", script(SESSION), env=TESTS)
+    result = process("run", "--dry_run", script(f"{moved}\n{SESSION}"), env=TESTS)
     assert (result.code, result.out, saved()) == (2, "", [])
     monkeypatch.setenv("GUARDED_BERT_DISABLE", "1")
     assert process("run", "--dry_run", "script.py").code == 2

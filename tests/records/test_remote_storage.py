@@ -6,10 +6,11 @@ import json
 import os
 import threading
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
-from guarded_bert.adapters import background
+from guarded_bert.runtime import saves
 from support import data, flow
 from support.bucket import MIB, ROOT, Bucket
 from support.commands import command, only
@@ -202,11 +203,9 @@ def test_an_outage_is_retried_and_then_unchecked(call, bucket):
 
 
 def verify_as_after_a_save(prefix):
-    reports = []
-    verifier = background.SaveVerifier(prefix, (), Policy(), reports.append, lambda: None)
-    verifier.submit(prefix, ())
-    verifier.end(None, 0)
-    return reports[0].findings
+    background = mock.Mock(**{"start.return_value": False})
+    saves.SavedCheckpoints(background).add(prefix, (), Policy(), None)
+    return background.deliver.call_args[0][1].findings
 
 
 @pytest.fixture

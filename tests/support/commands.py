@@ -10,8 +10,11 @@ import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from guarded_bert.cli.main import main
+
+from .launcher import run_as_python
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -23,10 +26,13 @@ class Result(NamedTuple):
 
 
 def command(*words):
+    if words[:1] == ("run",) and str(words[1:2]).startswith("('-"):
+        return process(*words)
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
-            code = main(list(map(str, words)))
+            with mock.patch.object(os, "execve", run_as_python):
+                code = main(list(map(str, words)))
         except SystemExit as ending:
             code = ending.code
     assert "the guard failed" not in out.getvalue() + err.getvalue()

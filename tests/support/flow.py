@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import threading
 
 import numpy as np
 import pytest
@@ -204,6 +205,12 @@ def tensorflows_log():
     finally:
         logger.setLevel(logging.ERROR)
         logger.removeHandler(handler)
+
+
+def wait_for_the_scan():
+    for thread in threading.enumerate():
+        if thread.name == "guarded_bert: the rest of the input":
+            thread.join()
 
 
 def complaints(log):

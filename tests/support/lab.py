@@ -14,6 +14,7 @@ import pytest
 
 from . import data, flow
 from .commands import command
+from .launcher import as_a_new_process
 
 SCRIPT = str(Path(__file__).with_name("lab_trainer.py"))
 LOOPS = ["plain", "monitored", pytest.param("estimator", marks=flow.needs_estimator)]
@@ -40,26 +41,13 @@ def start(prefix="start/ckpt", net="net", stage="stage", depth=2, units=6, kinds
     return flow.save(prefix, {**values, "global_step": np.int64(0)})
 
 
-@contextlib.contextmanager
-def as_a_new_process():
-    with mock.patch.object(sys, "argv", list(sys.argv)), mock.patch.object(
-        sys, "path", sys.path[:]
-    ):
-        try:
-            yield
-        finally:
-            flow.tf.summary.FileWriterCache.clear()
-
-
 def guarded(*words, script=SCRIPT):
-    with as_a_new_process():
-        return command("run", script, *words)
+    return command("run", script, *words)
 
 
 def unguarded(*words, script=SCRIPT):
     """What it prints."""
-    with as_a_new_process(), contextlib.redirect_stdout(io.StringIO()) as out:
-        sys.argv[:] = [script, *words]
+    with as_a_new_process(script, *words), contextlib.redirect_stdout(io.StringIO()) as out:
         runpy.run_path(script, run_name="__main__")
     return out.getvalue()
 

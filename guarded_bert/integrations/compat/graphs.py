@@ -111,5 +111,5 @@ def callable_of(session: Any, feeds: Sequence[Any], fetch: Any) -> Callable[...,
 
     options = config_pb2.CallableOptions(feed=[t.name for t in feeds], fetch=[fetch.name])
     options.run_options.inter_op_thread_pool = -1  # On the caller's thread.
-    session._extend_session()
+    session._extend_graph()
     return session._make_callable_from_options(options)

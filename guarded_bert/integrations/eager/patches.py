@@ -35,7 +35,10 @@ def patches(_: str) -> list[Patch]:
         Patch(versions.MANAGEMENT, "CheckpointManager.__init__", restores.on_manager),
         Patch(versions.MANAGEMENT, "CheckpointManager.restore_or_initialize", restores.on_resume),
         Patch(versions.SAVED_MODEL_LOAD, "load_partial", model_files.on_load_saved_model),
-        Patch(versions.VARIABLES, "BaseResourceVariable.assign", variables.on_assign),
+        *(
+            Patch(versions.VARIABLES, f"{cls}.assign", variables.on_assign)
+            for cls in ("ResourceVariable", "BaseResourceVariable")
+        ),
         *(
             Patch(versions.INITIALIZERS, f"{name}.__call__", variables.on_random_initializer)
             for name in RANDOM_INITIALIZERS

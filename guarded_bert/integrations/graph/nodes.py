@@ -12,6 +12,7 @@ from ..compat import graphs, tf
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 LOOPS_OVER_DATASETS = ("ScanDataset", "ReduceDataset")  # AutoGraph's `for`.
 _CONDITIONS = ("If", "StatelessIf")
+_SIGNS = {"Add": 1, "AddV2": 1, "Sub": -1}
 _MOST_NUMBERS = 1 << 16
 _RESHAPES = ("Reshape", "ExpandDims", "Squeeze", "RandomShuffle", "Cast")
 _IDENTITIES = (
@@ -218,6 +219,10 @@ def constant(edge: Edge) -> Sequence[Any] | None:
         return _listed(scope.fed[node.name])
     if node.op == "Const":
         return _tensor_values(node.attr["value"].tensor)
+    if node.op in _SIGNS:
+        left, right = map(scalar, scope.inputs(node))
+        are_numbers = isinstance(left, int) and isinstance(right, int)
+        return [left + _SIGNS[node.op] * right] if are_numbers else None
     if node.op not in ("Pack", "MatchingFiles"):
         return None
     parts = [constant(part) for part in scope.inputs(node)]

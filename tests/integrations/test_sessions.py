@@ -13,7 +13,7 @@ from guarded_bert import GuardHook, Policy, init_from_checkpoint
 
 
 def train(
-    input_fn, steps=3, init=None, policy=None, master="", scaffold=None, frozen=False, **changes
+    input_fn, steps=3, init=None, policy=None, master="", scaffold=None, slow=False, **changes
 ):
     with tf.Graph().as_default():
         features = tf.data.make_one_shot_iterator(input_fn({"batch_size": 4})).get_next()
@@ -21,17 +21,15 @@ def train(
         if init:
             init_from_checkpoint(init, flow.shared_names(init))
         step = tf.train.get_or_create_global_step()
-        train_op = (
-            tf.assign_add(step, 1)
-            if frozen
-            else tf.train.GradientDescentOptimizer(0.1).minimize(loss, step)
-        )
+        train_op = tf.train.GradientDescentOptimizer(0.1).minimize(loss, step)
         hooks = [GuardHook(policy=policy), tf.train.StopAtStepHook(last_step=steps)]
         with tf.train.MonitoredTrainingSession(
             master, checkpoint_dir="out", hooks=hooks, scaffold=scaffold and scaffold()
         ) as session:
             while not session.should_stop():
                 session.run(train_op)
+                if slow:
+                    flow.wait_for_the_scan()
     return tf.train.load_variable("out", "global_step")
 
 
@@ -81,7 +79,7 @@ def test_the_background_scan_stops_the_job(scanner, log):
     (path,) = data.shards(1, 2000)
     data.flip(path, 300_000)
     with stops_with("corrupt-record") as caught:
-        train(guarded_input([path], policy=Policy(scan_seconds=0)), steps=10**6, frozen=True)
+        train(guarded_input([path], policy=Policy(scan_seconds=0)), steps=10**6, slow=True)
     assert caught.value.__cause__ is None and caught.finding.record > 800  # No step read that far.
 
 

@@ -150,16 +150,10 @@ def test_a_script_for_estimator():
     )
 
 
-def test_a_private_name_that_has_moved_leaves_the_script_unguarded():
+def test_an_integration_that_cannot_attach_says_so_once():
     data.cut(data.shards(layout="electra")[3], -5)
-    moved = (
-        "import sys; from guarded_bert.adapters import compat; from guarded_bert.cli.main "
-        "import main;"
-        "compat.CHECKPOINT_INIT = (compat.CHECKPOINT_INIT[0], '_gone'); sys.exit(main())"
-    )
-    result = python(
-        "-c", moved, "run", script(ELECTRA), "--hparams", '{"max_seq_length": 16}', env=TESTS
-    )
+    moved = "from guarded_bert.integrations.compat import sessions; sessions.MONITORED_INIT = 'A.b'"
+    result = run(script(f"{moved}\n{ELECTRA}"), "--hparams", '{"max_seq_length": 16}')
     assert (result.code, result.out) == (0, "(4, 16)\n") and result.err.count(
         "warning[unchecked]"
     ) == 1

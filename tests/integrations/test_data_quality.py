@@ -8,7 +8,7 @@ from support.commands import command
 from support.text import sentences
 
 import guarded_bert
-from guarded_bert.adapters.data import meaning
+from guarded_bert.runtime import data_quality
 
 SCRIPT = str(Path(lab.__file__).with_name("topic_trainer.py"))
 BASE = "--base=model/bert_model.ckpt"
@@ -37,13 +37,13 @@ def test_a_healthy_job_is_untouched():
 
 
 def test_the_probe_warns_once_and_beside_the_steps(monkeypatch):
-    threads, check_readable = [], meaning.check_readable
+    threads, check_readable = [], data_quality.check_readable
 
     def noting(*args):
         threads.append(threading.current_thread())
         return check_readable(*args)
 
-    monkeypatch.setattr(meaning, "check_readable", noting)
+    monkeypatch.setattr(data_quality, "check_readable", noting)
     write("train", sentences(60))
     write("dev", sentences(60, seed=1))
     copier.save()

@@ -6,7 +6,7 @@ from support import data
 from support.keras_models import IDS, classifier, dataset, finding_of, is_keras_3, records, same, tf
 
 from guarded_bert import GuardCallback, Policy, guard
-from guarded_bert.adapters.keras import watch
+from guarded_bert.runtime import nan_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore:Your input ran out")
 
@@ -164,7 +164,7 @@ def test_nan_loss(keras, run, log):
 
 
 def test_nan_loss_is_seen_inside_an_endless_epoch(keras, monkeypatch):
-    monkeypatch.setattr(watch, "_SECONDS_BETWEEN_LOOKS", 0.01)
+    monkeypatch.setattr(nan_loss, "SECONDS_BETWEEN_LOOKS", 0.01)
     model, rows = guard(diverging(keras)), dataset(records()).repeat()
     finding_of(lambda: model.fit(rows, steps_per_epoch=10**4, verbose=0), "nan-loss")
     assert steps_of(model) < 10**4

@@ -1,14 +1,17 @@
 """A TensorFlow whose private side has changed makes the guard fail. That never ends a job."""
 
+import contextlib
 import inspect
+import io
 import os
 import sys
 
 import pytest
 from support import data, flow, lab
+from support.launcher import run_as_python
 
-from guarded_bert.adapters import compat
-from guarded_bert.cli.main import main
+from guarded_bert.integrations import compat
+from guarded_bert.integrations.launcher.launch import Launch
 
 KERAS_JOB = """
 import glob, keras, tensorflow as tf
@@ -29,8 +32,11 @@ tf.function(model)(next(iter(rows))[0])
 
 
 def launch(*words):
-    with lab.as_a_new_process():
-        return main(["run", *words])
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        with pytest.raises(SystemExit) as ending:
+            run_as_python(None, ["python", *words], Launch(words[0], words).environment({}))
+    return ending.value.code
 
 
 def functions_reached(job):

@@ -1,0 +1,44 @@
+"""`guarded-bert run` in this process, which has imported TensorFlow already."""
+
+import contextlib
+import os
+import runpy
+import sys
+from unittest import mock
+
+import guarded_bert
+from guarded_bert.integrations.guard import active_guard
+from guarded_bert.integrations.launcher import launch, process
+
+
+@contextlib.contextmanager
+def as_a_new_process(*argv):
+    """With no patch in place."""
+    guarded_bert.uninstall()
+    with mock.patch.object(sys, "argv", list(argv)), mock.patch.object(sys, "path", sys.path[:]):
+        try:
+            yield
+        finally:
+            guarded_bert.uninstall()
+            if "support.flow" in sys.modules:  # TensorFlow keeps its writers by relative path.
+                sys.modules["support.flow"].tf.summary.FileWriterCache.clear()
+
+
+def run_as_python(_, command, environment):
+    """In the place of `os.execve`."""
+    with as_a_new_process(*command[1:]), mock.patch.object(os, "putenv"):
+        with mock.patch.dict(os.environ, environment):
+            launch.start()
+        sys.path.insert(0, os.path.dirname(os.path.abspath(command[1])))
+        try:
+            try:
+                runpy.run_path(command[1], run_name="__main__")
+            except SystemExit as ending:
+                if ending.code:
+                    raise
+            if active_guard():
+                process.finish(active_guard())
+        except Exception:
+            sys.excepthook(*sys.exc_info())
+            sys.exit(1)
+    sys.exit(0)
