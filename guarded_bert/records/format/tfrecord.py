@@ -15,6 +15,9 @@ HEADER = 12
 FOOTER = 4
 OVERHEAD = HEADER + FOOTER
 OVERSIZED = "oversized"
+# A large buffer starts 16 bytes into a page. AMD's Zen 3 takes four times as long to copy a cached
+# page to a place 1 to 31 bytes into another, so reads leave the buffer's first bytes empty.
+MARGIN = 64
 
 _HEADER = struct.Struct("<QI")
 # The upper half of a length is zero, and the checksum after it is not.
@@ -137,9 +140,10 @@ class FrameReader:
             kept = self.buffer[self.start : self.end]
             if wanted > len(self.buffer):
                 self.buffer = bytearray(wanted)
-            self.buffer[: len(kept)] = kept
-            self.start, self.end = 0, len(kept)
-            while self.end < wanted and not self._exhausted:
+            self.start = MARGIN if MARGIN + wanted <= len(self.buffer) else 0
+            self.end = self.start + len(kept)
+            self.buffer[self.start : self.end] = kept
+            while self.end - self.start < wanted and not self._exhausted:
                 count = self.source.readinto(memoryview(self.buffer)[self.end :])
                 self.end += count
                 self._exhausted = count == 0
