@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import gzip
+import itertools
+import math
 import os
 import random
+import statistics
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +32,17 @@ def write_shards(
     """`size` bytes of records in all, cycling through the frames."""
     folder.mkdir()
     paths = [folder / f"part-{number}.tfrecord" for number in range(shards)]
-    at = 0
-    for path in paths:
-        written = 0
+    count = math.ceil(size / shards / statistics.mean(map(len, frames)))
+
+    def write(number: int) -> None:
+        path, first = paths[number], number * count % len(frames)
+        own = itertools.islice(itertools.cycle(frames), first, first + count)
         with gzip.open(path, "wb", 6) if packed else open(path, "wb") as file:
-            while written < size / shards:
-                written += file.write(frames[at % len(frames)])
-                at += 1
+            while file.write(b"".join(itertools.islice(own, 1000))):
+                pass
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(write, range(shards)))
     os.sync()  # Writing back would compete with what is measured next.
     return paths
 
