@@ -37,7 +37,7 @@ def check_overlap(
 ) -> Iterator[Finding]:
     """Both have been reported on."""
     roles, vocabulary = trained_on.texts.roles, trained_on.vocabulary
-    training, evaluation = _sound(trained_on), _sound(evaluated_on)
+    training, evaluation = _intact_files(trained_on), _intact_files(evaluated_on)
     # run_pretraining.py evaluates on its training files by design.
     by_design = roles.is_pretraining and shares_files(trained_on, evaluated_on)
     if by_design or not roles.tokens or roles.tokens != evaluated_on.texts.roles.tokens:
@@ -57,19 +57,10 @@ def check_overlap(
     if example:
         theirs, ours = example
         texts = [shown(text, vocabulary) for text, _ in texts_in(ours, roles, None)]
-        yield Finding(
-            "train-eval-overlap",
-            f"{'' if is_whole else 'at least '}{shared:,} of {plural(total, 'evaluation row')} "
-            f"({shared / total:.1%}) are also training rows",
-            severity=WARNING if shared >= _NATURAL_SHARE * total else NOTE,
-            path=theirs.path,
-            record=theirs.record,
-            offset=theirs.offset,
-            name=roles.tokens,
-            found=round(shared / total, 4),
-            count=shared,
-            notes=(f"this one is record {ours.record} of {ours.path}: {texts[0]}",),
-            help="take these rows out of one of the two sets, or the score will be too good",
+        example_note = f"this one is record {ours.record} of {ours.path}: {texts[0]}"
+        finding = overlap_finding(shared, total, roles.tokens, example_note, is_whole=is_whole)
+        yield dataclasses.replace(
+            finding, path=theirs.path, record=theirs.record, offset=theirs.offset
         )
     elif not is_whole:
         why = f"the scan budget of {seconds:g} s ran out"
@@ -78,12 +69,28 @@ def check_overlap(
         yield dataclasses.replace(finding, severity=NOTE)
 
 
+def overlap_finding(
+    shared: int, total: int, name: str, example: str, *, is_whole: bool = True
+) -> Finding:
+    return Finding(
+        "train-eval-overlap",
+        f"{'' if is_whole else 'at least '}{shared:,} of {plural(total, 'evaluation row')} "
+        f"({shared / total:.1%}) are also training rows",
+        severity=WARNING if shared >= _NATURAL_SHARE * total else NOTE,
+        name=name,
+        found=round(shared / total, 4),
+        count=shared,
+        notes=(example,),
+        help="take these rows out of one of the two sets, or the score will be too good",
+    )
+
+
 def shares_files(first: InputCheck, second: InputCheck) -> bool:
     ours, theirs = (set(c.file_set.identities.values()) for c in (first, second))
     return not ours.isdisjoint(theirs)
 
 
-def _sound(check: InputCheck) -> list[RecordFile]:
+def _intact_files(check: InputCheck) -> list[RecordFile]:
     return [file for file in check.file_set.files.values() if file.known.examples]
 
 

@@ -50,7 +50,7 @@ def call(path: str, work: Callable[[Any], Result]) -> Result:
 
 
 class RemoteFile(io.RawIOBase):
-    """A file to read. Given its size and an allowance, it pays for each fetch beforehand."""
+    """A file to read. Given its size and an allowance, it counts each fetch before making it."""
 
     def __init__(self, path: str, size: int = 0, allowance: Allowance | None = None) -> None:
         self._path, self._size, self._allowance = path, size, allowance
@@ -66,7 +66,13 @@ class RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (self._position if whence == io.SEEK_CUR else 0)
+        if whence == io.SEEK_END:
+            offset += call(self._path, lambda gfile: gfile.stat(self._path)).length
+        elif whence == io.SEEK_CUR:
+            offset += self._position
+        if offset < 0:  # As a local file says. zipfile relies on it for short files.
+            raise OSError(errno.EINVAL, "a seek before the start of the file", self._path)
+        self._position = offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:
@@ -85,7 +91,7 @@ class RemoteFile(io.RawIOBase):
         super().close()
 
     def _affordable(self, size: int) -> int:
-        """So much of a read as causes no fetch but those that are paid for."""
+        """How much of a read stays within the fetches that the allowance has counted."""
         if self._allowance is None:
             return size
         if self._position not in range(self._fetched.start, self._fetched.stop - _READ_AHEAD):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from guarded_bert.adapters import background
 from support import data, flow
 from support.bucket import MIB, ROOT, Bucket
 from support.commands import command, only
@@ -16,7 +17,6 @@ from support.flow import tf
 
 import guarded_bert
 from guarded_bert import Policy
-from guarded_bert.adapters import background
 from guarded_bert.records.expectation import Expectation
 from guarded_bert.records.input_check import InputCheck
 from guarded_bert.records.scan.sample import sample
@@ -134,6 +134,10 @@ def cluster(kind, index, *others):
         ({"HOROVOD_RANK": "0"}, True),
         ({"OMPI_COMM_WORLD_RANK": "3"}, False),
         ({"TF_CONFIG": "{}"}, True),
+        ({"SLURM_PROCID": "0"}, True),
+        ({"SLURM_PROCID": "2"}, False),
+        ({"SLURM_PROCID": "2", "HOROVOD_RANK": "0"}, True),
+        ({"SLURM_PROCID": "2", **cluster("evaluator", 0, "chief")}, True),
     ],
 )
 def test_of_many_workers_one_scans(environment, scans, bucket, monkeypatch):
