@@ -9,8 +9,9 @@ from typing import Any, Callable, NamedTuple
 from ...storage import files
 from ...storage.crc import masked_crc
 from .checkpoint import Checkpoint, Tensor
+from .floats import from_bytes
 
-_FLOATS = {"float16": "<f2", "bfloat16": "<u2", "float32": "<f4", "float64": "<f8"}
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 class Stored(NamedTuple):
@@ -19,15 +20,6 @@ class Stored(NamedTuple):
     shape: tuple[int, ...]
     is_float: bool
     load: Callable[[], Any]
-
-
-def as_float32(data: bytes, dtype: str) -> Any:
-    import numpy
-
-    values = numpy.frombuffer(data, _FLOATS[dtype])
-    if dtype == "bfloat16":  # numpy has no such type. It is the upper half of a float32.
-        return (values.astype("uint32") << 16).view("float32")
-    return values.astype("float32", copy=False)
 
 
 def stored_in(checkpoint: Checkpoint) -> dict[str, Stored]:
@@ -44,4 +36,4 @@ def _load(checkpoint: Checkpoint, tensor: Tensor) -> Any:
     data = files.read_range(path, piece.offset, piece.size)
     if masked_crc(data) != piece.crc:
         raise OSError(errno.ESTALE, "it changed while it was read", path)
-    return as_float32(data, tensor.dtype).reshape(tensor.shape)
+    return from_bytes(data, tensor.dtype).astype("float32", copy=False).reshape(tensor.shape)

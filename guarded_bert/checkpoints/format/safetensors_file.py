@@ -6,7 +6,8 @@ import functools
 from typing import Any, Iterable
 
 from ...storage.wire import Malformed
-from .arrays import Stored, as_float32
+from .arrays import Stored
+from .floats import from_bytes
 
 
 def tensors_in(path: str) -> dict[str, Stored]:
@@ -26,7 +27,7 @@ def tensors_in(path: str) -> dict[str, Stored]:
     def load(name: str) -> Any:
         if views[name].get_dtype() != "BF16":
             return file.get_tensor(name)
-        return as_float32(undecoded()[name]["data"], "bfloat16").reshape(views[name].get_shape())
+        return from_bytes(undecoded()[name]["data"], "bfloat16").reshape(views[name].get_shape())
 
     views = {name: file.get_slice(name) for name in list(file.keys())}
     return {
