@@ -2,23 +2,16 @@
 
 import pytest
 from support import data
-from support.commands import python
+from support.commands import process
 
 from guarded_bert.storage import accelerator
 
-_PROGRAM = """if True:
-    import sys
-    before = set(sys.modules)
-    from guarded_bert.cli.main import main
-    assert main(sys.argv[1:]) == 0
-    print(*set(sys.modules) - before)
-"""
-
 
 def imported_by(*words):
-    result = python("-c", _PROGRAM, *words)
+    """The variable also reaches the Python that `run` starts."""
+    result = process(*words, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert result.code == 0, result.err
-    return set(result.out.splitlines()[-1].split())
+    return {line.rpartition("|")[2].strip() for line in result.err.splitlines()}
 
 
 @pytest.mark.skipif(accelerator.native is None, reason="the C scanner was not built")
@@ -33,4 +26,5 @@ def test_a_check_of_records():
 def test_only_a_diagnosis_loads_the_log_matcher():
     log = data.save("job.log", "DataLossError: truncated record at 10035180")
     assert "ahocorasick_rs" in imported_by("diagnose", log)
-    assert "ahocorasick_rs" not in imported_by("run", data.save("job.py", "pass"))
+    in_a_job = imported_by("run", data.save("job.py", "import colorsys"))
+    assert "colorsys" in in_a_job and "ahocorasick_rs" not in in_a_job
