@@ -1,6 +1,6 @@
 """Reading a .keras file: `inspect` beside a plain read, and the check that follows load_weights.
 
-Usage: python benchmarks/keras_file_speed.py [--scale=10]   (needs TensorFlow 2)
+Usage: python benchmarks/keras_file_speed.py [--scale=10] [--skip_load]   (needs TensorFlow 2)
 """
 
 from __future__ import annotations
@@ -60,18 +60,20 @@ def time_load(path: str, tensors: int) -> None:
     )
 
 
-def main(folder: str, scale: int) -> None:
+def main(folder: str, scale: int, skip_load: bool) -> None:
     print(f"TensorFlow {tf.__version__}")
     stored, deflated = f"{folder}/stored.keras", f"{folder}/deflated.keras"
     saved_model(stored, 400 * scale)
     deflate(stored, deflated)
     time_inspect(stored)
     time_inspect(deflated)
-    time_load(stored, 200 * scale)
+    if not skip_load:
+        time_load(stored, 200 * scale)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=int, default=1, help="times 210 MB in 400 tensors")
+    parser.add_argument("--skip_load", action="store_true", help="load_weights can take minutes")
     with tempfile.TemporaryDirectory() as temporary:
-        main(temporary, parser.parse_args().scale)
+        main(temporary, **vars(parser.parse_args()))
