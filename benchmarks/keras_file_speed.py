@@ -22,7 +22,9 @@ from guarded_bert.checkpoints.keras_files import read_keras_file
 def saved_model(path: str, tensors: int) -> Any:
     """Half a megabyte for each tensor. They are constant, so that deflate shrinks them."""
     dense = functools.partial(tf.keras.layers.Dense, 512, kernel_initializer="ones")
-    model = tf.keras.Sequential([tf.keras.Input((512,)), *(dense() for _ in range(tensors // 2))])
+    inputs = tf.keras.Input((512,))
+    # Side by side, since Keras cannot build a stack of thousands of layers.
+    model = tf.keras.Model(inputs, [dense()(inputs) for _ in range(tensors // 2)])
     model.save(path)
     return model
 
