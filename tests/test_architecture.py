@@ -60,6 +60,7 @@ def test_tensorflow_and_its_private_names_have_one_door():
         and node.attr[1] != "_"
         and node.attr not in own
         if getattr(node.value, "id", None) != "self"
+        if getattr(getattr(node.value, "func", None), "id", None) != "super"
     }
     assert private and outside_compat(private) == []
 

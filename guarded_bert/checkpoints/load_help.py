@@ -8,7 +8,8 @@ import sys
 from typing import Sequence
 
 from ..families.config import DEPTH
-from ..families.flags import LAYER_COUNT
+from ..families.flags import CONFIG, LAYER_COUNT
+from ..families.model_garden import convert_for_model_garden
 from ..families.variables import Variable, encoder_part
 from ..findings import Flags
 from ..findings.advice import Change
@@ -16,8 +17,6 @@ from ..findings.text import listing, nearest, plural
 from . import blocks
 from .format.checkpoint import OBJECT_GRAPH
 from .load_report import BY_NAME, BY_OBJECT, KERAS_FILE, LoadReport
-
-_CONVERTER = "official.nlp.tools.tf2_bert_encoder_checkpoint_converter"
 
 
 def is_name_based(load: LoadReport) -> bool:
@@ -54,7 +53,8 @@ def how_to_load(
     shapes, unexpected = {v.name: v.shape for v in missing}, load.unexpected
     if is_name_based(load):
         if "official.nlp" in sys.modules:
-            return f"convert it first, with `python -m {_CONVERTER}`"
+            config = (flags.values or {}).get(flags.usual(CONFIG) or "")
+            return convert_for_model_garden(load.path, *[str(config)] * bool(config))
         return (
             "use an object-based checkpoint of this model, or assign each variable from "
             "tf.train.load_checkpoint(path).get_tensor(name)"
@@ -95,5 +95,5 @@ def _other_names(load: LoadReport, first: Variable) -> str | None:
 def set_depth(example: str, old: int, new: int, flags: Flags) -> str:
     if encoder_part(example):
         return f'set "{DEPTH}": {new}'
-    advice = flags.advise(Change(LAYER_COUNT._replace(flag=""), old, new))
-    return f"probably {advice}" if advice.startswith("pass") else advice
+    setting = LAYER_COUNT._replace(flag="")
+    return "probably " * bool(flags.holding(setting, old)) + flags.advise(Change(setting, old, new))

@@ -143,7 +143,7 @@ def _how_to_fit(
     changes = {s for v, t in mismatched for s in zip(v.shape or (), t.shape or ()) if s[0] != s[1]}
     if changes and len(changes) == len(dict(changes)):
         advice = flags.advise(*(Change(_SIZE, *pair) for pair in sorted(changes, key=str)))
-        if advice.startswith("pass"):
+        if all(flags.holding(_SIZE, old) for old, _ in changes):
             return f"build the model that the checkpoint has: probably {advice}"
     return "use a checkpoint of this model, or build the model with the checkpoint's sizes"
 

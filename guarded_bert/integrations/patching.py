@@ -8,6 +8,7 @@ import sys
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 from ..findings import GuardError
+from ..findings.policy import guards_disabled
 from ..runtime.frameworks import is_framework
 
 _ABSENT = object()
@@ -97,7 +98,7 @@ class Patcher:
 
         @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
-            if not self.is_on:
+            if not self.is_on or guards_disabled():
                 return original(*args, **kwargs)
             call = Call(original, args, kwargs)
             try:

@@ -37,7 +37,7 @@ class InputMonitor:
                 predictions.note_roles(feed, stream, check)
 
         report = self.records.check(input, graph, note_roles)
-        for check in input.checks.values() if report.ok else ():
+        for check in input.checks.values() if report.ok and (feeds or input.mode) else ():
             overlap = functools.partial(self._overlap, input, check)
             report += Report.of(attempt("the overlap", overlap), input.policy)
         return report

@@ -211,4 +211,4 @@ class RecordRows(Rows):
 def _columns(payload: bytes, features: Sequence[str | None]) -> Element:
     stored = example.parse(payload).features
     values = (example.decode(stored[name])[1] if name in stored else None for name in features)
-    return [None if each is None else numpy.array([each]) for each in values]
+    return [None if each is None else numpy.array([list(each)]) for each in values]

@@ -204,9 +204,9 @@ def test_heads_and_tails_are_read_with_no_budget_at_all(rule, spoil, scanner):
     assert caught.finding.path == paths[1] and not caught.value.report.coverage.complete
 
 
-def test_what_the_budget_leaves_out_is_said(log):
+def test_what_the_budget_leaves_out_is_read_in_the_background(log):
     batches(guarded_input(data.shards(1, 1200), policy=Policy(scan_seconds=0)), limit=1)
-    assert flow.complaints(log) == ["warning[unchecked]"] and "scan budget" in log[1]
+    assert flow.complaints(log) == [] and "reading the rest of 1 input file" in " ".join(log)
 
 
 @pytest.mark.parametrize("training", [False, True])

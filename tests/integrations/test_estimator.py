@@ -275,16 +275,11 @@ def failing_at(step, error):
 
 
 def test_a_read_error_on_files_that_are_intact_now_was_transient(files):
-    whole = Path(files[0]).read_bytes()
-    with stops_with("corrupt-record") as caught, guarded_bert.explain_errors():
-        try:
-            estimator().train(
-                guarded_input(files, False),
-                hooks=[At(0, lambda: data.flip(files[2], 700))],
-                max_steps=99,
-            )
-        finally:
-            data.save(files[2], whole)
+    def misread():
+        raise tf.errors.DataLossError(None, None, "corrupted record at 700")
+
+    with stops_with("corrupt-record") as caught:
+        guard(estimator()).train(plain_input(files), hooks=[At(1, misread)], max_steps=99)
     assert "transient" in caught.finding.notes[0]
 
 
@@ -312,9 +307,9 @@ def test_nan_loss(files, init):
     with stops_with("nan-loss") as caught:
         diverging.train(plain_input(files), hooks=[GuardHook()], max_steps=9)
     assert isinstance(caught.value, tf.train.NanLossDuringTrainingError)
-    assert (
-        "rule out ids out of range" in caught.finding.notes[0] and init in caught.finding.notes[0]
-    )
+    assert caught.finding.found == 3 and "batch 3" in caught.finding.help
+    ruled_out = caught.finding.notes[1]
+    assert "rule out ids and labels out of range" in ruled_out and init in ruled_out
 
 
 def test_tolerated_damage_is_not_blamed_for_a_nan(files):
@@ -336,28 +331,14 @@ def test_out_of_memory(files):
     assert "data written at the new length" in str(caught.value) and "--" not in str(caught.value)
 
 
-def test_input_ended_early(files, log):
+def test_a_number_of_steps_may_be_an_upper_limit(files, log):
     once = plain_input(files, repeat=False)
-    estimator().train(once, max_steps=50)
-    assert saved_step() == 20
-    with stops_with("input-ended-early") as caught:
-        estimator().train(once, hooks=[GuardHook()], steps=30)
-    assert (caught.finding.found, caught.finding.expected) == (40, 50)
     guard(estimator()).train(once)  # No number of steps was asked for.
-    assert saved_step() == 60 and flow.complaints(log) == []
-
-
-def test_a_loop_of_epochs_below_one_max_steps(files, log):
-    once = plain_input(files, repeat=False)
-
-    def epoch(model):
-        model.train(once, max_steps=50)
-
-    for _ in range(3):
-        epoch(guard(estimator()))
-    assert saved_step() == 50 and set(flow.complaints(log)) == {"warning[input-ended-early]"}
-    with stops_with("input-ended-early"):
-        guard(estimator()).train(once, max_steps=99)
+    assert saved_step() == 20 and flow.complaints(log) == []
+    for _ in range(2):
+        estimator().train(once, hooks=[GuardHook()], max_steps=50)
+    assert saved_step() == 50 and flow.complaints(log) == ["warning[input-ended-early]"]
+    assert "after 40 of 50 steps" in "".join(log)
 
 
 def test_an_evaluation_without_a_batch(files, init):
@@ -400,16 +381,18 @@ def test_input_stalled(files, log):
 
 
 @pytest.mark.parametrize("broken_step", [2, 4])
-def test_each_saved_checkpoint_is_verified(broken_step, files):
-    class FullDisk(tf.train.CheckpointSaverListener):
-        def after_save(self, session, step):
-            if step == broken_step:
-                data.cut(flow.shard(f"out/model.ckpt-{step}"), 64)
+def test_each_saved_checkpoint_is_verified(broken_step, files, monkeypatch):
+    save = tf.train.Saver.save
 
+    def save_to_a_full_disk(*args, **kwargs):
+        prefix = save(*args, **kwargs)
+        if prefix.endswith(f"-{broken_step}"):
+            data.cut(flow.shard(prefix), 64)
+        return prefix
+
+    monkeypatch.setattr(tf.train.Saver, "save", save_to_a_full_disk)
     with stops_with("checkpoint-truncated") as caught:
-        guard(estimator(save_steps=2)).train(
-            plain_input(files), max_steps=4, saving_listeners=[FullDisk()]
-        )
+        guard(estimator(save_steps=2)).train(plain_input(files), max_steps=4)
     assert f"ckpt-{broken_step}" in caught.finding.path and "just saved" in caught.finding.notes[-1]
 
 

@@ -1,5 +1,7 @@
 """`init_from_checkpoint`, next to TensorFlow's own."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from support import data, flow
@@ -17,6 +19,13 @@ def graph():
     save(PREFIX, SAVED, state=True)
     with tf.Graph().as_default():
         yield
+
+
+def load_and_finalize(*args, **options):
+    """More loads may follow until the graph is final, so the verdict comes then."""
+    init_from_checkpoint(*args, **options)
+    with mock.patch.object(tf.get_default_graph(), "_finalized", False):
+        tf.get_default_graph().finalize()
 
 
 def diagnosed(error):
@@ -60,7 +69,7 @@ def test_a_healthy_load_logs_one_line(log):
     init_from_checkpoint(PREFIX, shared_names(PREFIX))
     tf.get_default_graph().finalize()
     assert log == [
-        f"loaded 39 variables from {PREFIX}; 3 fresh: output_weights, output_bias and "
+        f"loaded 39 variables from {PREFIX}; 3 newly initialised: output_weights, output_bias and "
         "bert/embeddings/mention_marker"
     ]
     assert tf.get_default_graph().finalized
@@ -106,7 +115,7 @@ def test_what_tensorflow_silently_leaves_random(rule, model, path):
         tf.train.init_from_checkpoint(path, shared_names(path))
         assert not np.array_equal(value_of(unguarded[last]), value_of(unguarded[last]))
     with stops_with(rule):
-        init_from_checkpoint(path, shared_names(path))
+        load_and_finalize(path, shared_names(path))
 
 
 def test_the_suggested_map_works():
@@ -114,7 +123,7 @@ def test_the_suggested_map_works():
         {name.replace("bert/", "model/"): v for name, v in SAVED.items() if "cls/" not in name}
     )
     with stops_with("weights-not-loaded") as caught:
-        init_from_checkpoint(PREFIX, {})
+        load_and_finalize(PREFIX, {})
     assert '{"bert/": "model/"}' in caught.finding.help
     init_from_checkpoint(PREFIX, {"bert/": "model/"})
     np.testing.assert_equal(value_of(variables[WORDS.replace("bert/", "model/")]), SAVED[WORDS])
@@ -127,7 +136,7 @@ def test_allow_missing(allowed, log):
         init_from_checkpoint(PREFIX, {"/": "/"})
     init_from_checkpoint(PREFIX, {"/": "/"}, allow_missing=allowed)
     tf.get_default_graph().finalize()
-    assert log[-1].endswith("16 fresh: bert/encoder/layer_2/*")
+    assert log[-1].endswith("16 newly initialised: bert/encoder/layer_2/*")
 
 
 def test_a_name_that_the_model_lacks():
@@ -154,7 +163,7 @@ def test_damage_is_found_before_tensorflow_would_fail(rule, spoil):
     spoil()
     variables = build(SAVED)
     with stops_with(rule) as caught:
-        init_from_checkpoint(PREFIX, variables)
+        load_and_finalize(PREFIX, variables)
     assert caught.finding.path == flow.shard(PREFIX) and not isinstance(
         caught.value, tf.errors.OutOfRangeError
     )
@@ -168,7 +177,7 @@ def test_nan_weights_load_silently_unless_guarded():
     save(PREFIX, {**SAVED, WORDS: SAVED[WORDS] * np.nan})
     variables = build(SAVED)
     with stops_with("checkpoint-not-finite"):
-        init_from_checkpoint(PREFIX, variables)
+        load_and_finalize(PREFIX, variables)
     tf.train.init_from_checkpoint(PREFIX, variables)
     assert np.isnan(value_of(variables[WORDS])).all()
 
@@ -176,7 +185,7 @@ def test_nan_weights_load_silently_unless_guarded():
 def test_a_cut_beyond_what_loads_is_a_warning(log):
     data.cut(flow.shard(PREFIX), -4)
     variables = build(weights("classifier"))
-    init_from_checkpoint(PREFIX, shared_names(PREFIX))
+    load_and_finalize(PREFIX, shared_names(PREFIX))
     np.testing.assert_equal(value_of(variables[WORDS]), SAVED[WORDS])
     assert flow.complaints(log) == ["warning[checkpoint-truncated]"]
 
@@ -203,9 +212,9 @@ def test_a_head_of_another_size_stays_fresh_on_request(log):
     with stops_with("variable-mismatch") as caught:
         init_from_checkpoint(PREFIX, variables)
     assert "label count is 5" in caught.finding.message and "fresh_head=True" in caught.finding.help
-    init_from_checkpoint(PREFIX, variables, fresh_head=True)
+    load_and_finalize(PREFIX, variables, fresh_head=True)
     assert value_of(variables["output_weights"]).shape == (5, 8)
-    assert log[-1].endswith("2 fresh: output_weights and output_bias")
+    assert log[-1].endswith("2 newly initialised: output_weights and output_bias")
 
 
 @pytest.mark.parametrize(

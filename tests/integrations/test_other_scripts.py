@@ -59,10 +59,10 @@ def test_a_wrong_length_names_the_scripts_flag(pipeline, loop):
     assert cure(finding) == ["--row_width=16"] and "max_seq_length" not in finding
 
 
-def test_with_two_flags_of_that_value_the_help_is_in_words():
+def test_with_two_flags_of_that_value_the_help_names_the_likely_one():
     lab.rows()
     finding = stopped(guarded("--row_width=24", "--updates=24"), "feature-length")
-    assert "--" not in finding.replace("-->", "") and "length to 16" in finding
+    assert cure(finding) == ["--row_width=16"]
 
 
 def test_a_cut_shard_stops_the_job_before_its_first_step(loop):
@@ -118,7 +118,7 @@ def test_a_fresh_head_and_a_table_left_out_are_healthy(loop, loading):
     lab.rows(), lab.start()
     result = guarded(f"--loop={loop}", f"--loading={loading}", START, "--leave_out=places")
     assert (result.code, complaints(result)) == (0, []), result.err
-    assert result.err.count("3 fresh: net/places and judge/*") == 1
+    assert result.err.count("3 newly initialised: net/places and judge/*") == 1
 
 
 def test_the_help_for_a_missing_block_works():

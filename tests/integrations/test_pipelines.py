@@ -66,7 +66,7 @@ def test_each_shape_of_pipeline(shape, run, log):
     files, make = data.shards(), SHAPES[shape]
     assert len(run(lambda: make(files, spec()))) == 2 and flow.complaints(log) == []
     with pytest.raises(
-        guarded_bert.GuardError, match="records hold 16 tokens, but max_seq_length is 12"
+        guarded_bert.GuardError, match="records hold 16 tokens, but the reader's length is 12"
     ):
         run(lambda: make(files, spec(length=12)))
     data.cut(files[2], -1)

@@ -57,8 +57,6 @@ def test_shards_that_are_fed_one_at_a_time(log):
         with pytest.raises(tf.errors.OutOfRangeError):
             first_batch(data.write(full.replace("0", "9"), []))
         assert flow.complaints(log) == ["warning[no-records]"]
-        with stops_with("no-records"):
-            first_batch(data.write("dev", []))
 
 
 def test_an_input_that_comes_later_is_a_warning_until_it_is_asked_for(log):

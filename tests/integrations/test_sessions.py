@@ -70,9 +70,9 @@ def test_a_saver_of_some_variables_restores_only_those(log):
     assert train(plain_input(data.shards()), scaffold=scaffold) == 3 and flow.complaints(log) == []
 
 
-def test_the_input_ends_early():
-    with stops_with("input-ended-early"):
-        train(plain_input(data.shards(), repeat=False), steps=99)
+def test_the_last_step_may_be_an_upper_limit(log):
+    assert train(plain_input(data.shards(), repeat=False), steps=99) == 20
+    assert flow.complaints(log) == ["warning[input-ended-early]"]
 
 
 def test_the_background_scan_stops_the_job(scanner, log):

@@ -63,10 +63,15 @@ def is_pure(node: Any) -> bool:
     return all("func" not in attribute.type for attribute in definition.attr)
 
 
+def _attributes(node: Any) -> dict[str, Any]:
+    """Reading an attribute that a node lacks has given it an empty one."""
+    return {name: value for name, value in node.attr.items() if value.WhichOneof("value")}
+
+
 def copy_op(node: Any, inputs: Sequence[Any]) -> Any:
     """Into the default graph, without its device."""
     known = {attribute.name for attribute in _definition(node.op).attr}
-    attributes = {name: value for name, value in node.attr.items() if name in known}
+    attributes = {name: value for name, value in _attributes(node).items() if name in known}
     return tf.get_default_graph().create_op(node.op, list(inputs), [], attrs=attributes)
 
 
@@ -89,6 +94,9 @@ def functions_behind(node: Any, library: Mapping[str, Any]) -> Iterator[Any]:
 def add_functions(functions: Sequence[Any]) -> None:
     graph_def = tf.GraphDef()
     graph_def.library.function.extend({f.signature.name: f for f in functions}.values())
+    for node in (node for function in graph_def.library.function for node in function.node_def):
+        for name in set(node.attr) - set(_attributes(node)):
+            del node.attr[name]
     tf.import_graph_def(graph_def, name="")
 
 

@@ -76,7 +76,8 @@ def parts_of(variable: Any) -> list[Any]:
 def key_of(variable: Any) -> str:
     """The same for every wrapper and replica of a variable."""
     first = parts_of(variable)[0]
-    container = getattr(first, "_distributed_container", lambda: None)()
+    owner = first if hasattr(first, "_distributed_container") else getattr(first, "handle", None)
+    container = getattr(owner, "_distributed_container", lambda: None)()
     return (first if container is None else container.values[0])._unique_id
 
 

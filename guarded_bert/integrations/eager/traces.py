@@ -54,13 +54,13 @@ class Trace:
         self.are_finite = finiteness(graph.variables)
         self.sources = sorted({source for op in self.indices.ops for source in op.needs})
         # Where in a call the tensors are that may be a batch, and iterators or datasets.
-        self.arguments = {(name, 0): at for at, name in enumerate(names[:count])}
-        self.arguments = {s: at for s, at in self.arguments.items() if s in self.sources}
         self.handles = {
             name: at
             for at, (name, tensor) in enumerate(zip(names, graph.inputs))
             if tensor.dtype in (tf.resource, tf.variant) and found.get(name) is None
         }
+        given = {(n, 0): at for at, n in enumerate(names[:count]) if n not in self.handles}
+        self.arguments = {source: at for source, at in given.items() if source in self.sources}
         self._components = _components(graph)
         self.batch_feed: Feed | None = None  # For batches of no known input.
         self.datasets: dict[tuple[int, ...], Sequence[Feed]] = {}  # By the ids of its handles.

@@ -74,8 +74,8 @@ class _Copy:
 
     def run(self, records: list[bytes]) -> list[events.Element]:
         elements: list[events.Element] = []
+        self._session.run(self._start, {self._records: records})
         try:
-            self._session.run(self._start, {self._records: records})
             while self._fetches and len(elements) < max(len(records), _UNKNOWN_BATCH):
                 parts = self._session.run(self._fetches)
                 elements.append([parts.get(component) for component in range(self._width)])

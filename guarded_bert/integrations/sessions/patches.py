@@ -16,7 +16,7 @@ from ..patching import Call, Patch
 from .graph_states import hook_policies, policy_around
 from .init_checkpoint import on_tensorflows_own
 from .monitored import GuardedMonitoredSession
-from .session import GuardedSession
+from .session import GuardedSession, is_end
 from .states import Sessions
 
 
@@ -129,9 +129,12 @@ def _create(guard: Guard, call: Call, session: Any, *_: Any, **__: Any) -> None:
 
 def _close_monitored(guard: Guard, call: Call, session: Any, exception_type: Any = None) -> None:
     guarded, failed = guard.state(Sessions).guarded.pop(session, None), True
+    swallowed = sys.exc_info()[1]
     try:
         call()
-        failed = exception_type is not None or sys.exc_info()[0] is GeneratorExit
+        if guarded and isinstance(swallowed, tf.errors.OutOfRangeError) and not is_end(swallowed):
+            guard.monitor.on_error(swallowed, guarded.loop)  # A hook has read a short file, say.
+        failed = exception_type is not None or isinstance(swallowed, GeneratorExit)
     finally:
         if guarded:
             guarded.close(failed=failed)

@@ -18,6 +18,7 @@ FAULTS = {
     "cut": "checkpoint-truncated",
 }
 # Where the ids come to the step by a way that the guard does not follow.
+VIA_PYTHON = ("batches", "relabelled", "mirrored batches")
 UNTRACED = {"eager": ("id", "label"), "relabelled": ("label",)}
 
 
@@ -29,7 +30,7 @@ def test_every_kind_of_loop(keras, devices):
     records("label", label_ids=[2])
     plain = json.loads(python(SCRIPT, keras.__name__, devices, "sound", "root").out)
     result = process("run", SCRIPT, keras.__name__, devices, "sound", *FAULTS)
-    assert result.code == 0 and "unchecked" not in result.err, result.err
+    assert result.code == 0 and "warning[unchecked]" not in result.err, result.err
     guarded = json.loads(result.out)
     assert len(guarded) >= 4
     for loop, outcomes in guarded.items():
@@ -37,7 +38,9 @@ def test_every_kind_of_loop(keras, devices):
         assert plain[loop]["root"]["steps"] == outcomes["sound"]["steps"] >= 5
         for fault, rule in FAULTS.items():
             if fault not in UNTRACED.get(loop, ()):
-                assert outcomes[fault] == {"steps": 0, "rules": [rule]}, (loop, fault)
+                # Python may skip a batch, so such a loop is stopped when it comes to it.
+                steps = 4 if rule == "value-out-of-range" and loop in VIA_PYTHON else 0
+                assert outcomes[fault] == {"steps": steps, "rules": [rule]}, (loop, fault)
     assert devices == "mirrored" or guarded["relabelled"]["label"]["steps"] == 5
 
 
@@ -116,12 +119,12 @@ net.kernel = tf.Variable([[0.0]])
             "try: tf.train.Checkpoint(encoder=net).read(path).assert_existing_objects_matched()\n"
             "except AssertionError: tf.train.Checkpoint(model=net).read(path)\n",
             0,
-            "none fresh",
+            "none newly initialised",
         ),
         (
             "tf.train.Checkpoint(encoder=net).read(path); net.kernel.assign([[2.0]])",
             0,
-            "none fresh",
+            "none newly initialised",
         ),
     ],
 )

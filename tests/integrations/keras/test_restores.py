@@ -100,7 +100,7 @@ def test_variables_built_after_the_restore(keras, log):
 
     if same(plain, source):
         predict()
-        assert same(model, source) and log == ["loaded 5 variables from ckpt; none fresh"]
+        assert same(model, source) and log == ["loaded 5 variables from ckpt; none newly initialised"]
     else:  # Keras 3 drops deferred values without a word.
         assert is_keras_3(keras)
         assert "build the model before" in finding_of(predict, "weights-not-loaded")["help"]
@@ -118,7 +118,9 @@ def test_healthy_restores(keras, log):
     guarded_bert.restore(Checkpoint(step=tf.Variable(0)), path).expect_partial()
     assert same(source.encoder, model.encoder)
     guarded_bert.guard(model).predict({"input_ids": IDS}, verbose=0)
-    assert log == [f"loaded 3 variables from {path}; 2 fresh: head/*"]
+    (line,) = log
+    assert line.startswith(f"loaded 3 variables from {path}; 2 newly initialised: ")
+    assert line.endswith(f"{model.head.name}/*")
 
 
 def test_allow_missing_and_a_policy(keras):
@@ -191,12 +193,16 @@ def test_a_saved_models_folder_is_a_checkpoint():
     assert other.kernel.numpy().all()
 
 
-@pytest.mark.parametrize(("depth", "rule"), [(3, "weights-not-loaded"), (1, "weights-unused")])
-def test_another_depth_is_a_warning(depth, rule, log):
+def first_step_at_depth(depth):
     model = blocks(depth)
     guarded_bert.restore(model, blocks(2).write("ckpt")).expect_partial()
-    tf.function(lambda: model.words * 2)()
-    assert log[0].startswith(f"warning[{rule}]") and f"layers/{min(depth, 2)}" in log[0]
+    tf.function(lambda: tf.gather(model.words, 0))()
+
+
+def test_a_missing_layer_is_an_error_and_a_dropped_one_a_warning(log):
+    assert "layers/2" in finding_of(lambda: first_step_at_depth(3), "weights-not-loaded")["name"]
+    first_step_at_depth(1)
+    assert log[0].startswith("warning[weights-unused]") and "layers/1" in log[0]
 
 
 def test_layers_that_a_checkpoint_cannot_see(keras, log):

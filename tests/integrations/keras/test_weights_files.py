@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import data
 from support.commands import command, only
-from support.keras_models import classifier, finding_of, functional, is_keras_3, same, tf
+from support.keras_models import IDS, classifier, finding_of, functional, is_keras_3, same, tf
 
 from guarded_bert import guard
 from guarded_bert.diagnose.diagnosis import diagnose
@@ -25,7 +25,7 @@ def saved(model, path):
 def test_a_healthy_load(keras, path, log):
     source, model = functional(keras), guard(functional(keras))
     model.load_weights(saved(source, path))
-    assert same(source, model) and log == [f"loaded 3 variables from {path}; none fresh"]
+    assert same(source, model) and log == [f"loaded 3 variables from {path}; none newly initialised"]
     assert "[300, 8]" in command("inspect", path).out
     model.load_weights(saved(model, path))  # A guarded model still saves, and equal values count.
 
@@ -75,14 +75,20 @@ def test_options_that_load_nothing(keras, path, changes, options):
         warnings.simplefilter("ignore")
         model.load_weights(saved(functional(keras), path), **options)
         assert all(map(np.array_equal, before, model.get_weights()))
-        finding_of(lambda: guard(model).load_weights(path, **options), "weights-not-loaded")
+
+        def load_and_predict():
+            guard(model).load_weights(path, **options)
+            model.predict(IDS, verbose=0)
+
+        finding_of(load_and_predict, "weights-not-loaded")
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_another_head_may_be_skipped_but_another_width_is_explained(keras, log):
     source, model = classifier(keras), guard(classifier(keras, labels=5))
     model.load_weights(saved(source, "m.weights.h5"), skip_mismatch=True)
-    assert same(source.encoder, model.encoder) and "2 fresh" in log[0] and len(log) == 1
+    model.predict({"input_ids": IDS}, verbose=0)
+    assert same(source.encoder, model.encoder) and "2 newly" in log[0] and len(log) == 1
     model = guard(functional(keras, width=4))
     finding_of(lambda: model.load_weights(saved(functional(keras), "m.h5")), "variable-mismatch")
 
