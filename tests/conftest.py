@@ -13,6 +13,21 @@ from guarded_bert.findings.log import logger
 from guarded_bert.storage import accelerator
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the slow tests too")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("all"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def pytest_runtest_setup(item):
+    for device in filter(item.get_closest_marker, ("gpu", "tpu")):
+        if not pytest.importorskip("tensorflow").config.list_physical_devices(device.upper()):
+            pytest.skip(f"TensorFlow sees no {device.upper()}")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test works in a folder of its own, with none of an earlier test's settings."""

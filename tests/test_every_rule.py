@@ -559,6 +559,8 @@ def logged(line):
     return command("diagnose", data.save("log", line))
 
 
+# These need a running model. See test_any_input.py.
+FOLLOWED_IN_A_JOB = {"undecodable-record"}
 ONLY_TRIGGERED = {
     "input-stalled": stalling,
     "no-step-reached": lambda: process("run", "--dry_run", data.save("job.py", "")),
@@ -574,4 +576,4 @@ def test_a_rule_is_triggered(rule):
 
 
 def test_every_rule_has_a_case():
-    assert {case.values[0] for case in CASES} | set(ONLY_TRIGGERED) == set(RULES)
+    assert {case.values[0] for case in CASES} | {*ONLY_TRIGGERED, *FOLLOWED_IN_A_JOB} == set(RULES)

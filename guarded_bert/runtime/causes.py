@@ -67,7 +67,8 @@ def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
     ):
         return []
     if symptom.rule == "no-input-files" and "OpError" not in classes:
-        return [no_input_files(())] if any(m.endswith(".readers") for m in modules) else []
+        in_reader = "readers.py" in str(error) or any(m.endswith(".readers") for m in modules)
+        return [no_input_files(())] if in_reader else []
     if symptom.rule in (*_READ_RULES, *_PARSE_RULES, "no-input-files"):
         return look_again(loop) or [_unconfirmed(symptom, loop.checks)]
     if symptom.rule == "value-out-of-range":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from typing import Callable, NoReturn
 
@@ -66,6 +67,11 @@ class DryRun:
             why = f"the script reads back {quote(path)}, whose save was skipped"
             self.stop_after_training(why)
             self.give_up(why)
+
+    def on_error(self, error: BaseException) -> None:
+        """The script may have read a file in a way of its own."""
+        for word in re.findall(r"[^\s'\"]*[/.][^\s'\":,]+", str(error)):
+            self.on_read(word)
 
     def give_up(self, why: str) -> NoReturn:
         self._stop(CANNOT_GO_ON, f"could not go on, as {why}")

@@ -150,6 +150,7 @@ class RunMonitor:
     def _judge_load(self, load: Load, report: Report) -> None:
         if report.findings:
             load.on_finding()
+        load.has_stopped_a_call |= not report.ok
         self.reporter.announce(report)
 
     def on_weights(self, summary: WeightsSummary) -> None:

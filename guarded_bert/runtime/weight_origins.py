@@ -43,6 +43,7 @@ class Load:
     on_finding: Callable[[], object] = bool
     is_known_to_script: bool = False  # It has caught TensorFlow's own assertion.
     was_used: bool = False
+    has_stopped_a_call: bool = False
 
     @property
     def path(self) -> str:
@@ -107,7 +108,11 @@ class WeightOrigins:
             load
             for load in self.pending
             if load.state.weights
-            if weights is None or not weights.keys().isdisjoint(load.state.weights)
+            if (
+                not load.has_stopped_a_call  # The script has caught that error.
+                if weights is None
+                else not weights.keys().isdisjoint(load.state.weights)
+            )
         ]
 
     def judge(self, load: Load, flags: Flags) -> Report:

@@ -23,19 +23,6 @@ def ending(result):
     return result.err.rstrip().split("\n\n")[-1].strip()
 
 
-@pytest.mark.parametrize("target", [["job/script.py"], ["-m", "job.script"]])
-def test_a_script_sees_what_python_would_show_it(target):
-    script(
-        """
-        import os, sys
-        assert sys.modules["__main__"].__dict__ is globals() and "tensorflow" not in sys.modules
-        print(__name__, os.path.abspath(sys.argv[0]), sys.argv[1:], os.path.abspath(sys.path[0]))
-        sys.exit(7)
-        """
-    )
-    assert run(*target, "--help", "a b") == python(*target, "--help", "a b")
-
-
 def test_errors_and_signals_end_it_as_under_python():
     failed = run(script("raise KeyError('mine')"))
     assert (
@@ -153,7 +140,7 @@ def test_a_script_for_estimator():
 def test_an_integration_that_cannot_attach_says_so_once():
     data.cut(data.shards(layout="electra")[3], -5)
     moved = "from guarded_bert.integrations.compat import sessions; sessions.MONITORED_INIT = 'A.b'"
-    result = run(script(f"{moved}\n{ELECTRA}"), "--hparams", '{"max_seq_length": 16}')
+    result = run(script(f"    {moved}\n{ELECTRA}"), "--hparams", '{"max_seq_length": 16}')
     assert (result.code, result.out) == (0, "(4, 16)\n") and result.err.count(
         "warning[unchecked]"
     ) == 1

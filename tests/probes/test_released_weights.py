@@ -7,6 +7,7 @@ import pytest
 from support import data, hub, text
 from support.commands import ROOT, check, command, only
 
+pytestmark = pytest.mark.slow
 RULE = "checkpoint-data-mismatch"
 UNCASED, CASED = "bert-base-uncased", "bert-base-cased"
 SENTENCES = [

@@ -17,8 +17,11 @@ class StopAt(tf.train.SessionRunHook):
         self.level, self.look = level, look
 
     def begin(self):
-        if self.level == BUILD:
+        def stop():
             raise Reached(self.look(None))
+
+        if self.level == BUILD:  # Once every hook has begun.
+            tf.get_default_graph().finalize = stop
 
     def after_create_session(self, session, coord):
         if self.level == RESTORE:

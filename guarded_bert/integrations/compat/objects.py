@@ -73,6 +73,14 @@ def parts_of(variable: Any) -> list[Any]:
     return list(getattr(plain, "values", None) or getattr(plain, "variables", None) or [plain])
 
 
+def handles_of(variable: Any) -> list[int]:
+    """The ids of the tensors that a traced function may capture for it. A TPU's are packed."""
+    plain = variable.value if _is_keras_3_variable(variable) else variable
+    packed = getattr(getattr(plain, "_packed_var", None), "_packed_handle", None)
+    handles = [*(part.handle for part in parts_of(variable)), packed]
+    return [tensor_id(handle) for handle in handles if handle is not None]
+
+
 def key_of(variable: Any) -> str:
     """The same for every wrapper and replica of a variable."""
     first = parts_of(variable)[0]

@@ -42,7 +42,7 @@ class Eager:
         self.inputs: weakref.WeakKeyDictionary[Any, dict[object, Input]]
         self.inputs = weakref.WeakKeyDictionary()
         self.iterations: weakref.WeakKeyDictionary[Any, Iteration] = weakref.WeakKeyDictionary()
-        # Datasets and iterators, by the id of a tensor that stands for them in a call.
+        # Datasets, iterators and variables, by the id of a tensor that stands for them.
         self.owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.managed: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self.statuses: weakref.WeakKeyDictionary[Any, Load] = weakref.WeakKeyDictionary()

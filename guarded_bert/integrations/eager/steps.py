@@ -15,8 +15,8 @@ from ..patching import Call
 from ..tf_data.inputs import input_from, pipeline_of, reads_records
 from .iterators import forget, own_input
 from .states import Eager
-from .traces import Trace, runs_a_model
-from .variables import finiteness, weights_by_key
+from .traces import Trace, has_a_matrix
+from .variables import finiteness, variables_of, weights_by_key
 
 
 class _Loss:
@@ -42,9 +42,9 @@ def on_call(guard: Guard, call: Call, function: Any, *args: Any, **kwargs: Any) 
     trace = state.traces.get(function)
     if trace is None and function not in state.traces:
         state.traces[function] = None  # Should it fail, it is not tried at each step.
-        weights = keras_call.weights() if keras_call else ()
-        if weights or runs_a_model(function):
-            trace = Trace(function, len(tensors), captured, weights)
+        used, weights = variables_of(guard, function), keras_call.weights() if keras_call else ()
+        if weights or has_a_matrix(used):
+            trace = Trace(function.graph, len(tensors), captured, used, weights)
             state.traces[function] = trace = trace if trace.is_step or keras_call else None
     if trace is None:
         return call()
@@ -60,8 +60,8 @@ def on_trace(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
     """A function that is traced to be exported, or to be called later."""
     function, monitor = call(), guard.monitor
     is_plain = tf.executing_eagerly() and guard.state(Eager).thread.assigned is None
-    if is_plain and monitor.origins.pending and runs_a_model(function):
-        weights = weights_by_key(function.graph.variables)
+    if is_plain and monitor.origins.pending and has_a_matrix(variables_of(guard, function)):
+        weights = weights_by_key(variables_of(guard, function))
         monitor.on_model_call(weights)
         monitor.judge_loads(weights)
     return function

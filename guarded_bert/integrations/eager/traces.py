@@ -20,23 +20,28 @@ _COMPUTES = re.compile("MatMul|Einsum|Gather|Conv|CrossEntropy")
 _GRADIENTS = re.compile(r"(^|/)gradient(_tape|s)(_\d+)?/")
 
 
-def runs_a_model(function: Any) -> bool:
-    return any((variable.shape.rank or 0) > 1 for variable in function.graph.variables)
+def has_a_matrix(variables: Sequence[Any]) -> bool:
+    return any((variable.shape.rank or 0) > 1 for variable in variables)
 
 
 class Trace:
     """`weights` are a Keras model's, whose paths may say more than its variables' names."""
 
     def __init__(
-        self, function: Any, count: int, captured: Sequence[Any], weights: Sequence[Any] = ()
+        self,
+        graph: Any,
+        count: int,
+        captured: Sequence[Any],
+        used: Sequence[Any],
+        weights: Sequence[Any],
     ) -> None:
-        graph, variables = function.graph, [*function.graph.variables, *weights]
+        variables = [*used, *weights]
         names = [tensor.op.name for tensor in graph.inputs]
         held = dict(zip(names[count:], captured))
         by_handle = {
-            objects.tensor_id(part.handle): describe(variable)
+            handle: describe(variable)
             for variable in variables
-            for part in objects.parts_of(variable)
+            for handle in objects.handles_of(variable)
         }
         found = {name: by_handle.get(objects.tensor_id(tensor)) for name, tensor in held.items()}
         tables = {name: Table(v.name, v.shape) for name, v in found.items() if v and v.shape}  # type: ignore[arg-type]
@@ -51,7 +56,7 @@ class Trace:
         self.is_step = any(_COMPUTES.search(node.op) for node in nodes)
         self.trains = any(_GRADIENTS.search(node.name) for node in nodes)
         self.weights = weights_by_key(v for v in variables if v.trainable or weights)
-        self.are_finite = finiteness(graph.variables)
+        self.are_finite = finiteness(used)
         self.sources = sorted({source for op in self.indices.ops for source in op.needs})
         # Where in a call the tensors are that may be a batch, and iterators or datasets.
         self.handles = {

@@ -80,6 +80,19 @@ def finiteness(variables: Iterable[Any]) -> Callable[[], bool]:
     return are_finite
 
 
+def on_mirrored(guard: Guard, call: Call, variable: Any, *_: Any, **__: Any) -> None:
+    """A function that runs on a TPU does not list its variables, so they are found by handle."""
+    call()
+    if tf.executing_eagerly():
+        guard.state(Eager).owners.update(dict.fromkeys(objects.handles_of(variable), variable))
+
+
+def variables_of(guard: Guard, function: Any) -> list[Any]:
+    owners = guard.state(Eager).owners
+    captured = (owners.get(objects.tensor_id(each)) for each in function.graph.external_captures)
+    return [*function.graph.variables, *filter(objects.is_variable, captured)]
+
+
 def on_assign(guard: Guard, call: Call, variable: Any, value: Any, *_: Any, **__: Any) -> Any:
     result, state = call(), guard.state(Eager)
     assigned = state.thread.assigned

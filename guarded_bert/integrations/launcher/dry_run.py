@@ -38,6 +38,7 @@ def patches(package: str) -> list[Patch]:
         return [Patch(package, f"Model.{name}", final, is_optional=True) for name in methods]
     return [
         Patch(versions.SAVER, "Saver.save", periodic),
+        Patch(versions.SAVER, "Saver.restore", _restore),
         Patch(versions.MANAGEMENT, "CheckpointManager.save", periodic),  # It also deletes old ones.
         *(
             Patch(versions.CHECKPOINT, f"{cls}.{method}", periodic, is_optional=True)
@@ -70,6 +71,12 @@ def _save(is_periodic: bool, guard: Guard, call: Call, *args: Any, **kwargs: Any
     return path
 
 
+def _restore(guard: Guard, call: Call, saver: Any, sess: Any, save_path: Any) -> Any:
+    if save_path:
+        guard.monitor.before_load(os.fsdecode(save_path))
+    return call()
+
+
 def _open(guard: Guard, call: Call, file: Any, mode: str = "r", *_: Any, **options: Any) -> Any:
     is_temporary = isinstance(file, int) or "opener" in options
     return call() if is_temporary or set(mode).isdisjoint("wax+") else _change(guard, call, file)
@@ -77,8 +84,8 @@ def _open(guard: Guard, call: Call, file: Any, mode: str = "r", *_: Any, **optio
 
 def _change(guard: Guard, call: Call, target: Any = None, *_: Any, **__: Any) -> Any:
     dry_run = _dry_run(guard)
-    # The guard's own files end so until they are whole, and AutoGraph's begin so.
-    if dry_run and not (str(target).endswith(".partial") or "__autograph" in str(target)):
+    # The guard's own files until they are whole, and AutoGraph's, are no results.
+    if dry_run and not str(target).endswith((".partial", ".py", ".pyc")):
         dry_run.stop_after_training(_WRITES)
     return call()
 

@@ -77,8 +77,10 @@ def _raise(guard: Guard, call: Call, report: Report) -> None:
 def _uncaught(guard: Guard, call: Call, command: Command | None) -> None:
     kind, error, frames = call.args
     guard.has_failed = True
-    explained = _explained(guard, error, command) if isinstance(error, Exception) else None
     dry_run = guard.monitor.dry_run if guard.is_used else None
+    if dry_run:
+        dry_run.on_error(error)
+    explained = _explained(guard, error, command) if isinstance(error, Exception) else None
     if explained:
         _show(explained.report, error.__cause__ if explained is error else error)
         return

@@ -66,7 +66,9 @@ class GuardedMonitoredSession(GuardedSession):
         places = attempt("the output folder", self._output) + attempt("the paths", self._tpu_paths)
         self._report = report + Report.of(places, policy)
         announce(self._guard, self.state, self._report)
-        if weights.verdict and weights.is_settled and not weights.summary:
+        if weights.summary:
+            monitor.on_weights(weights.summary)
+        elif weights.verdict and weights.is_settled:
             monitor.reporter.tell(weights.verdict.origin)
         if self._plan.scaffold and not weights.is_settled:
             sessions.around_init_fn(self._plan.scaffold, self._init)

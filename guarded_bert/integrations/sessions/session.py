@@ -74,9 +74,6 @@ class GuardedSession:
             self.monitor.on_batch(step.fed, [numpy.asarray(fed[n]) for n in step.fed.input.names])
         watched = [(feed, batch) for feed, batch in step.pulled if batch and not feed.is_settled]
         is_owner = threading.get_ident() == self._owner
-        for write in self._writes(effects, fed) if self.monitor.dry_run else ():
-            if write.path:
-                self.monitor.before_load(write.path)
         loop.running = object() if is_owner else loop.running
         try:
             if watched:
