@@ -76,7 +76,7 @@ def parts_of(variable: Any) -> list[Any]:
 def handles_of(variable: Any) -> list[int]:
     """The ids of the tensors that a traced function may capture for it. A TPU's are packed."""
     plain = variable.value if _is_keras_3_variable(variable) else variable
-    packed = getattr(getattr(plain, "_packed_var", None), "_packed_handle", None)
+    packed = getattr(getattr(plain, "_packed_var", None), "_handle", None)
     handles = [*(part.handle for part in parts_of(variable)), packed]
     return [tensor_id(handle) for handle in handles if handle is not None]
 
