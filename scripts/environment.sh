@@ -34,3 +34,8 @@ install_wheel() {
   "$venv/bin/python" -m pip install --quiet "${wheel}[$1]" "${@:2}"
   "$venv/bin/python" -m pip install --quiet --force-reinstall --no-deps "$wheel"
 }
+
+# Usage: run_tests PYTEST ARGUMENTS. From outside the checkout, so that the wheel is what runs.
+run_tests() {
+  (cd "$venv" && bin/python -m pytest -q -n auto --maxprocesses 4 -p no:cacheprovider "$@")
+}

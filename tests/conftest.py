@@ -14,11 +14,11 @@ from guarded_bert.storage import accelerator
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="run the slow tests too")
+    parser.addoption("--slow", action="store_true", help="run the slow tests too")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("all"):
+    if not config.getoption("slow"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 

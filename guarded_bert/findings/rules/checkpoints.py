@@ -89,11 +89,11 @@ RULES = (
         "error",
         "The checkpoint leaves the encoder, or part of it, random",
         meaning="The usual assignment map keeps only the names that both sides have, so a "
-        "different scope or spelling loads nothing and says nothing. A fresh head and "
-        "variables that a model adds are fine; a fresh pooler or a second, wholly fresh "
-        "encoder is a warning.",
+        "different scope or spelling loads nothing and says nothing. So does a restore from "
+        "the wrong root, or into a model that is then built again. A new head and variables that "
+        "a model adds are fine; a newly initialised pooler or second encoder is a warning.",
         fix="Map the names as the finding says, or use a checkpoint of this model.",
-        switch_off="When part of the encoder should start fresh. Prefer naming that part in "
+        switch_off="When part of the encoder should be newly initialised. Prefer naming it in "
         "allow_missing.",
         stands_for=("ValueError",),
     ),

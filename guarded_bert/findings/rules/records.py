@@ -158,7 +158,7 @@ RULES = (
         "The input yields no batch",
         meaning="The files hold no record, or fewer than one batch that is then dropped. A "
         "repeating input hangs, and an evaluation reports 0.0. Some empty shards among "
-        "full ones are fine.",
+        "full ones are fine. In a loop of the script's own it is a warning.",
         fix="Check that the writer found its text and finished, or lower the batch size.",
         switch_off="When an empty input is expected.",
     ),
@@ -200,8 +200,8 @@ RULES = (
         "usually marks padding, which the loss must mask or ignore.",
         fix="Use the config and the vocabulary that the data was made with, or write the "
         "data again.",
-        switch_off="When the pipeline maps the values into range after parsing, or the loss masks "
-        "labels such as -1.",
+        switch_off="For `check`, when the pipeline maps the values into range after parsing. A "
+        "running job computes the index as its step does.",
         symptoms=("indices[5] = 30522 is not in [0, 28996)",),
         stands_for=("InvalidArgumentError",),
     ),

@@ -21,9 +21,10 @@ RULES = (
         "output_dir holds a checkpoint that this model cannot resume",
         meaning="It comes from another model or task, or it is a pretrained model without "
         "optimizer slots. The error is often blamed on init_checkpoint, which is not "
-        "even read.",
+        "even read. An object-based restore from the folder that the job saves to does not fail: "
+        "it leaves the other weights random.",
         fix="Use a new output_dir, and pass pretrained weights as init_checkpoint.",
-        switch_off="Never: TensorFlow fails on the same input.",
+        switch_off="When an object-based job changes its model within one folder on purpose.",
         symptoms=(
             "Assign requires shapes of both tensors to match",
             "Key bert/embeddings/LayerNorm/beta/adam_m not found in checkpoint",
@@ -52,7 +53,7 @@ RULES = (
         "every variable. The job would exit 0 with global_step 0 and a loss near "
         "ln(classes).",
         fix="Point output_dir or init_checkpoint at the trained model.",
-        switch_off="When measuring a random baseline, or when the outputs do not use the fresh "
+        switch_off="When measuring a random baseline, or when the outputs do not use the new "
         "variables.",
         symptoms=("Could not find trained model in model_dir",),
     ),
@@ -72,7 +73,7 @@ RULES = (
     Rule(
         "sequence-too-long",
         "error",
-        "max_seq_length is above max_position_embeddings",
+        "The sequences are longer than the position table",
         meaning="The model has no embedding for the later positions.",
         fix="Use shorter records. A model trained from scratch can have more positions instead.",
         switch_off="When the model does not use absolute position embeddings.",
@@ -84,7 +85,8 @@ RULES = (
         "error",
         "The vocabulary does not fit the config",
         meaning="It has more tokens than vocab_size, or lacks [UNK], [CLS], [SEP] or [MASK]. It "
-        "is a warning when the records have [CLS] or [MASK] at other ids than the vocabulary. A "
+        "is a warning when the records have [CLS] or [MASK] at other ids than the vocabulary, or "
+        "when `convert` finds a tokenizer that vocab.txt cannot express. A "
         "vocab_size above the number of tokens is fine.",
         fix="Use the vocabulary and the config of one and the same model.",
         switch_off="When the tokenizer has other special tokens.",
@@ -147,9 +149,10 @@ RULES = (
         "The input ended before the job did",
         meaning="TensorFlow takes any OutOfRangeError for the end of the data, stops, and exits "
         "0. A one-pass evaluation or prediction that reaches its end is fine. It is a warning "
-        "when the script calls `train` with max_steps in a loop, as for one epoch at a time.",
+        "where the number of steps may be an upper limit, as Estimator's, unless damage ended the "
+        "input or it gave no batch.",
         fix="Repeat the training input, or ask for fewer steps.",
-        switch_off="When max_steps is only a ceiling on a fixed number of epochs.",
+        switch_off="When steps_per_epoch is only an upper limit.",
         symptoms=(
             "End of sequence",
             "Training with estimator made no steps",
@@ -169,10 +172,11 @@ RULES = (
         "nan-loss",
         "error",
         "The loss became NaN",
-        meaning="The finding says which causes the checks rule out. With sound data and "
-        "weights, training has diverged.",
-        fix="Lower the learning rate or lengthen the warm-up, and resume from a checkpoint "
-        "before the NaN.",
+        meaning="The finding gives the step, and the cause that the evidence shows: weights that "
+        "were NaN already, a NaN in the input, one bad batch after a steady loss, or a loss that "
+        "grew first. Otherwise it lists the suspects, and what the checks rule out.",
+        fix="Follow the finding, and resume from a checkpoint before the NaN. A lower learning "
+        "rate or a longer warm-up helps only if training diverged.",
         switch_off="Switching it off only restores TensorFlow's own message.",
         symptoms=("NaN loss during training.", "Invalid loss, terminating training"),
     ),

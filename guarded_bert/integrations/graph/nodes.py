@@ -135,7 +135,7 @@ def _tells_of_input(edge: Edge) -> bool:
     if found is None or isinstance(found, Element):
         return False
     scope, node = found
-    is_summary = node.op in ("Greater", "LogicalAnd", "Pack", "Sum")  # Over replicas, say.
+    is_summary = node.op.startswith(("AddN", "Collective", "Greater", "LogicalAnd", "Pack", "Sum"))
     return node.op == "OptionalHasValue" or (
         is_summary and any(map(_tells_of_input, scope.inputs(node)))
     )

@@ -1,0 +1,86 @@
+"""What the checks of ids and labels cost: on each batch of a step, and on arrays before it.
+
+Usage: python benchmarks/input_checks.py
+"""
+
+from __future__ import annotations
+
+import statistics
+import time
+import tracemalloc
+from typing import Any, Callable, Iterator
+
+import keras
+import numpy
+
+import guarded_bert
+from guarded_bert.integrations.eager.keras_calls import KerasCall
+from guarded_bert.runtime.monitor import RunMonitor
+
+LENGTH, VOCABULARY, BATCH, STEPS = 128, 30522, 32, 2000
+
+
+def model_of(offset: int) -> Any:
+    """With an offset, the index is no longer the input itself, and must be computed."""
+    ids, layers = keras.Input([LENGTH], dtype="int32"), keras.layers
+    vectors = layers.Embedding(VOCABULARY + offset, 4)(ids + offset if offset else ids)
+    model = keras.Model(ids, layers.Dense(2, "softmax")(layers.GlobalAveragePooling1D()(vectors)))
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    return guarded_bert.guard(model)
+
+
+def timed(owner: type, name: str, times: list[float]) -> None:
+    method: Callable[..., Any] = getattr(owner, name)
+
+    def clocked(*args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
+        result = method(*args, **kwargs)
+        times.append(time.perf_counter() - start)
+        return result
+
+    setattr(owner, name, clocked)
+
+
+def batches() -> Iterator[tuple[Any, Any]]:
+    draw = numpy.random.RandomState(0).randint
+    for _ in range(STEPS):
+        yield draw(0, VOCABULARY, (BATCH, LENGTH), "int32"), draw(0, 2, BATCH, "int32")
+
+
+def per_batch() -> None:
+    times: list[float] = []
+    timed(RunMonitor, "on_batch", times)
+    timed(RunMonitor, "on_prefetched_batch", times)
+    for offset in (0, 1):
+        times.clear()
+        model_of(offset).fit(batches(), verbose=0)
+        cost = statistics.median(times)
+        print(f"a batch, offset {offset}: {cost * 1e6:.0f} µs, or {cost / 5e-3:.2%} of a 5 ms step")
+
+
+def arrays() -> None:
+    times: list[float] = []
+    timed(KerasCall, "_new_feed", times)
+    for gigabytes in (0.1, 1):
+        rows = int(gigabytes * 1e9 / (4 * LENGTH))
+        ids = numpy.random.default_rng(0).integers(0, VOCABULARY, (rows, LENGTH), "int32")
+        labels = numpy.arange(rows, dtype="int32") % 2
+        check = RunMonitor.on_feed
+
+        def traced(*args: Any, check: Callable[..., None] = check) -> None:
+            tracemalloc.start()
+            check(*args)
+            print(f"  {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB of extra memory")
+            tracemalloc.stop()
+
+        for method in (check, traced):
+            RunMonitor.on_feed = method  # type: ignore[method-assign]
+            model_of(0).fit(ids, labels, steps_per_epoch=1, shuffle=False, verbose=0)
+            if method is check:
+                print(f"{gigabytes} GB of arrays: {times[-1]:.3f} s")
+        RunMonitor.on_feed = check  # type: ignore[method-assign]
+
+
+if __name__ == "__main__":
+    per_batch()
+    arrays()
