@@ -97,7 +97,8 @@ class _Model:
         layers += self._of_the_standard_encoder(lacking)
         foreign = all(load.is_of_another_model(self.variables) for load in self.loads)
         strangers = blocks.stacked(lacking) if foreign else []
-        is_most = 2 * _size(new) > _size(v for v in self.variables if v.trainable)
+        absent = _size(variable for variable in new if variable.name in lacking)
+        is_most = 2 * absent > _size(v for v in self.variables if v.trainable)
         most = list(lacking) if is_most else []
         is_most_unexpected = 2 * _size(self.last.unexpected.values()) > _size(
             self.last.weights.values()

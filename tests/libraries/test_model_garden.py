@@ -59,7 +59,7 @@ def fine_tune(init, folder="tuned", *flags, validation_length=data.LENGTH, **opt
 def test_healthy_fine_tuning_names_its_new_head(pretrained):
     result = fine_tune(pretrained, mode="train_and_eval")
     assert (result.code, complaints(result)) == (0, []), result.err
-    assert "; 2 newly initialised: sentence_prediction/" in result.err, result.err
+    assert "; 4 newly initialised: sentence_prediction/" in result.err, result.err
 
 
 def test_an_empty_init_folder():

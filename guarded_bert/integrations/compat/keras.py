@@ -6,6 +6,8 @@ import importlib
 import sys
 from typing import Any, Callable, Mapping
 
+from .objects import is_variable
+
 METHODS = ("fit", "evaluate", "predict")
 
 
@@ -70,13 +72,14 @@ def sublayers(layer: Any) -> list[Any]:
 
 def own_weights(layer: Any) -> list[Any]:
     kind = "variables" if is_keras_3(layer) else "weights"
-    return [*getattr(layer, f"_trainable_{kind}"), *getattr(layer, f"_non_trainable_{kind}")]
+    weights = (*getattr(layer, f"_trainable_{kind}"), *getattr(layer, f"_non_trainable_{kind}"))
+    return list(filter(is_variable, weights))
 
 
 def weights_of(model: Any) -> list[Any]:
     """Keras 2 raises for the weights of a model that is not built."""
     try:
-        return list(model.weights)
+        return list(filter(is_variable, model.weights))  # Keras 2 lists vocabularies too.
     except ValueError:
         return []
 

@@ -73,6 +73,11 @@ def parts_of(variable: Any) -> list[Any]:
     return list(getattr(plain, "values", None) or getattr(plain, "variables", None) or [plain])
 
 
+def variables_in(graph: Any) -> list[Any]:
+    """Those of a traced function that are still alive."""
+    return list(filter(is_variable, (reference() for reference in graph._weak_variables)))
+
+
 def handles_of(variable: Any) -> list[int]:
     """The ids of the tensors that a traced function may capture for it. A TPU's are packed."""
     plain = variable.value if _is_keras_3_variable(variable) else variable

@@ -90,7 +90,7 @@ def on_mirrored(guard: Guard, call: Call, variable: Any, *_: Any, **__: Any) -> 
 def variables_of(guard: Guard, function: Any) -> list[Any]:
     owners = guard.state(Eager).owners
     captured = (owners.get(objects.tensor_id(each)) for each in function.graph.external_captures)
-    return [*function.graph.variables, *filter(objects.is_variable, captured)]
+    return [*objects.variables_in(function.graph), *filter(objects.is_variable, captured)]
 
 
 def on_assign(guard: Guard, call: Call, variable: Any, value: Any, *_: Any, **__: Any) -> Any:

@@ -6,7 +6,7 @@ import functools
 import os
 from typing import TYPE_CHECKING, Any
 
-from ..compat import sessions, versions
+from ..compat import sessions, tf, versions
 from ..guard import Guard
 from ..patching import Call, Patch
 
@@ -96,7 +96,7 @@ def _train_with_orbit(
     """Model Garden's loop runs until the step counter has moved, which a skipped step does not."""
     if controller.global_step.numpy() < steps:
         with controller.strategy.scope():
-            controller.trainer.train(1)
+            controller.trainer.train(tf.constant(1))
 
 
 def _evaluate(guard: Guard, call: Call, evaluator: Any) -> None:

@@ -104,3 +104,17 @@ def test_a_loop_of_ones_own_does_not_save_nan_weights(keras):
     model.weights[0].assign(model.weights[0] * np.nan)
     path = "m.keras" if is_keras_3(keras) else "m.h5"
     assert finding_of(lambda: model.save(path), "checkpoint-not-finite")["path"] == path
+
+
+def test_a_vocabulary_among_the_weights_and_a_signature_without_its_model(keras, log):
+    texts, words = tf.constant(["a b", "b c"]), keras.layers.TextVectorization()
+    words.adapt(texts)
+    model = keras.Sequential([words, keras.layers.Embedding(9, 1)])
+    model.compile("sgd", "mse")
+    model.fit(texts, np.ones([2, 2, 1]), verbose=0)
+    module = tf.Module()
+    module.kernel = tf.Variable([[2.0]])
+    square = tf.function(lambda: tf.matmul(module.kernel, module.kernel), input_signature=[])
+    tf.saved_model.save(module, "export", square)
+    assert tf.saved_model.load("export").signatures["serving_default"]()["output_0"] == 4
+    assert flow.complaints(log) == []
