@@ -21,7 +21,7 @@ case $version in
     ;;
   *)
     others=(huggingface_hub 'tokenizers<1' ipykernel tf_keras)
-    libraries=(keras-hub)
+    libraries=(keras-hub==0.32.0 'keras<3.16')
     ;;
 esac
 

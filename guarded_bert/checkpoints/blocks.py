@@ -86,6 +86,24 @@ def ends_in_a_head(shapes: Shapes) -> bool:
     return any(columns < rows and columns not in taken for rows, columns in matrices)
 
 
+def like_loaded_layers(
+    lacking: Shapes, loaded: Shapes, model: Shapes
+) -> tuple[list[str], list[str]]:
+    """The variables of layers that are like loaded ones, and of what may be such layers."""
+    certain: list[str] = []
+    likely: list[str] = []
+    repeated = repeated_blocks(lacking, loaded)
+    # A flat model has no scope around a layer, so its parts make one only together.
+    loose = {name: lacking[name] for names in repeated.values() for name in names}
+    for block, names in repeated.items():
+        members = inside(block, model)
+        whole = members if can_be_stacked(members) else loose
+        if can_be_stacked(whole):
+            is_unsure = is_unnamed(block, members) or ends_in_a_head(whole)
+            (likely if is_unsure else certain).extend(names)
+    return certain, likely
+
+
 def stacked(shapes: Shapes) -> list[str]:
     """The variables in numbered blocks that can be stacked."""
     blocks: dict[str | None, dict[str, Sequence[int | None] | None]] = {}

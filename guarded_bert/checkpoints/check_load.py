@@ -139,15 +139,15 @@ class _Model:
         )
 
     def _like_loaded_layers(self, lacking: blocks.Shapes) -> tuple[list[str], list[str]]:
-        """The variables of layers that are like loaded ones, and of what may be such layers."""
-        certain: list[str] = []
-        likely: list[str] = []
-        for block, names in blocks.repeated_blocks(lacking, self.loaded).items():
-            members = blocks.inside(block, self.shapes)
-            if blocks.can_be_stacked(members):
-                unsure = blocks.is_unnamed(block, members) or blocks.ends_in_a_head(members)
-                (likely if unsure else certain).extend(names)
-        return certain, likely
+        """By their paths and then by the layers' own names, which may say more."""
+        certain, likely = blocks.like_loaded_layers(lacking, self.loaded, self.shapes)
+        shown = {variable.name: variable.shown for variable in self.variables}
+        relabelled = (
+            {shown.get(name, name): shape for name, shape in shapes.items()}
+            for shapes in (lacking, self.loaded, self.shapes)
+        )
+        named = blocks.like_loaded_layers(*relabelled)[0] if likely else ()
+        return certain + [name for name in likely if shown[name] in named], likely
 
     def _of_the_standard_encoder(self, lacking: blocks.Shapes) -> list[str]:
         # A second encoder with nothing loaded may be a student or a generator, new by design.

@@ -141,7 +141,11 @@ def _not_finite(input: Input) -> Iterator[Finding]:
                 held = file.known.features.get(name)
                 for end in (held.nan, *held.ranges.get(FLOAT, ())) if held else ():
                     if end and not numpy.isfinite(end.value):
-                        place: dict[str, Any] = {"path": file.path, "record": end.record, "offset": end.offset}
+                        place: dict[str, Any] = {
+                            "path": file.path,
+                            "record": end.record,
+                            "offset": end.offset,
+                        }
                         yield finding(name, end.value, **place)
 
 

@@ -58,6 +58,7 @@ class Input:
     columns: Sequence[Collection[Column]] = ()  # The features that each component holds unchanged.
     has_other_sources: bool = False  # Beside its streams.
     arrays: Element = ()  # If it is all in memory.
+    first_row: int = 0  # Of the script's own arrays, where these are a part of them.
     names: Sequence[str] = ()  # Of the components.
     # Puts raw records through the stream's own pipeline. Raises PipelineFailed.
     replay: Callable[[Stream, Sequence[bytes]], Iterable[Element] | None] = lambda *_: None

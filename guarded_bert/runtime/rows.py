@@ -85,6 +85,7 @@ class ArrayRows(Rows):
         return slices(max(self._arrays, key=lambda array: array.nbytes))
 
     def place(self, row: int, violation: Violation) -> Finding:
+        row += self._input.first_row
         where = f" in row {row}" if violation.op.sources else ""
         return at(self._input.name_of(violation.component), where, record=int(row))
 

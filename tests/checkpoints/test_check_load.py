@@ -54,6 +54,11 @@ CASES = {
         {"dense_1/kernel": [4, 4], "dense_2/kernel": [4, 4]},
     ),
     "borrowed embeddings": (SUSPECT, stack(0, 1), stack(0, name="own/cell_{}x", inner="in")),
+    "a third block without a scope": (
+        WRONG,
+        {f"b{n}_{part}/w": s for n in "01" for part, s in (("up", [4, 7]), ("down", [7, 4]))},
+        {f"b{n}_{part}/w": s for n in "012" for part, s in (("up", [4, 7]), ("down", [7, 4]))},
+    ),
     "a third block": (WRONG, stack(0, 1), stack(0, 1, 2)),
     "a second group": (
         WRONG,

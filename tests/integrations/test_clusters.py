@@ -20,7 +20,9 @@ def cluster(script, *words, **counts):
     """The launched processes, in the order of `counts`."""
     with contextlib.ExitStack() as stack:
         ports = [stack.enter_context(socket.socket()) for _ in range(sum(counts.values()))]
-        addresses = iter([p.bind(("127.0.0.1", 0)) or f"127.0.0.1:{p.getsockname()[1]}" for p in ports])
+        addresses = iter(
+            [p.bind(("127.0.0.1", 0)) or f"127.0.0.1:{p.getsockname()[1]}" for p in ports]
+        )
     hosts = {kind: [next(addresses) for _ in range(count)] for kind, count in counts.items()}
     tasks = [{"type": kind, "index": n} for kind, count in counts.items() for n in range(count)]
     processes = [

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 from support import data, flow
-from support.commands import ROOT, flags_in, process, python
+from support.commands import ROOT, flags_in, process
 
 TESTS = {"PYTHONPATH": str(ROOT / "tests")}
 

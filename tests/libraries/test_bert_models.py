@@ -17,14 +17,19 @@ class Transformers:
         self.sizes = {"vocab_size": 50, "num_hidden_layers": 1, "num_attention_heads": 2}
 
     def build(self):
-        config = self.library.BertConfig(hidden_size=8, intermediate_size=8, num_labels=3, **self.sizes)
+        config = self.library.BertConfig(
+            hidden_size=8, intermediate_size=8, num_labels=3, **self.sizes
+        )
         return self.library.TFBertForTokenClassification(config)
 
     def compile(self, model, xla):
         model.compile("sgd", jit_compile=xla)
 
     def columns(self, ids, labels):
-        return {"input_ids": ids, "labels": np.where(ids > 40, -100, labels[:, None]).astype("int32")}
+        return {
+            "input_ids": ids,
+            "labels": np.where(ids > 40, -100, labels[:, None]).astype("int32"),
+        }
 
     def batch(self, columns):
         return {"input_ids": columns["input_ids"]}, columns["labels"]
@@ -57,8 +62,11 @@ def fit(library, model, source, bad_id=1, bad_label=0):
     columns = library.columns(ids, labels)
     given = library.batch(columns)
     if source == "generator":
-        parts = ({name: c[n : n + 4] for name, c in columns.items()} for n in (0, 4, 8))
-        given = [(library.batch(part) for part in parts)]
+        parts = [library.batch({k: c[n : n + 4] for k, c in columns.items()}) for n in (0, 4, 8)]
+        specs = tf.nest.map_structure(lambda c: tf.TensorSpec(c.shape, c.dtype), parts[0])
+        # keras-hub takes a generator only as a dataset.
+        dataset = tf.data.Dataset.from_generator(lambda: parts, output_signature=specs)
+        given = [dataset if isinstance(library, KerasHub) else (part for part in parts)]
     elif source == "records":
         rows = [{name: np.ravel(c[n]).tolist() for name, c in columns.items()} for n in range(12)]
         spec = {name: tf.io.FixedLenFeature(c.shape[1:], tf.int64) for name, c in columns.items()}

@@ -23,7 +23,10 @@ def train(experiment, task, folder, *flags, mode="train", learning_rate=0.001):
         **dict.fromkeys(INTERVALS, 2),
         "train_steps": 4,
         "validation_steps": 1,
-        "optimizer_config": {"learning_rate": schedule, "warmup": {"polynomial": {"warmup_steps": 1}}},
+        "optimizer_config": {
+            "learning_rate": schedule,
+            "warmup": {"polynomial": {"warmup_steps": 1}},
+        },
     }
     config = data.save("job.yaml", json.dumps({"task": task, "trainer": trainer}))
     words = [f"--experiment=bert/{experiment}", f"--config_file={config}", f"--mode={mode}"]

@@ -10,7 +10,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from guarded_bert.runtime import saves
 from support import data, flow
 from support.bucket import MIB, ROOT, Bucket
 from support.commands import command, only
@@ -21,6 +20,7 @@ from guarded_bert import Policy
 from guarded_bert.records.expectation import Expectation
 from guarded_bert.records.input_check import InputCheck
 from guarded_bert.records.scan.sample import sample
+from guarded_bert.runtime import saves
 from guarded_bert.storage import accelerator, remote
 
 needs_c = pytest.mark.skipif(accelerator.native is None, reason="too slow without the C scanner")

@@ -5,9 +5,7 @@ import io
 import random
 import re
 import runpy
-import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest

@@ -37,7 +37,9 @@ def stub_the_device():
         return tf.zeros([size or 1 for size in output.shape], output.dtype)
 
     def launch(self, *args, **kwargs):
-        if not tf.executing_eagerly() or "TPUReplicateMetadata" not in str(self.graph.as_graph_def()):
+        if not tf.executing_eagerly() or "TPUReplicateMetadata" not in str(
+            self.graph.as_graph_def()
+        ):
             return call(self, *args, **kwargs)
         launches.append("PyFunc" in str(self.graph.as_graph_def()))
         outputs = self.graph.structured_outputs
@@ -47,7 +49,10 @@ def stub_the_device():
 
 
 def rows(source, fault):
-    ids, labels = np.arange(256, dtype="int32").reshape(32, 8) % 50, np.arange(32, dtype="int32") % 3
+    ids, labels = (
+        np.arange(256, dtype="int32").reshape(32, 8) % 50,
+        np.arange(32, dtype="int32") % 3,
+    )
     ids[30, 0], labels[30] = 50 * (fault == "id"), 3 * (fault == "label")
     if source == "arrays":
         return tf.data.Dataset.from_tensor_slices((ids, labels)).batch(4, True)
@@ -57,9 +62,14 @@ def rows(source, fault):
             example.features.feature["ids"].int64_list.value.extend(row)
             example.features.feature["label"].int64_list.value.append(label)
             writer.write(example.SerializeToString())
-    spec = {"ids": tf.io.FixedLenFeature([8], tf.int64), "label": tf.io.FixedLenFeature([], tf.int64)}
+    spec = {
+        "ids": tf.io.FixedLenFeature([8], tf.int64),
+        "label": tf.io.FixedLenFeature([], tf.int64),
+    }
     parsed = tf.data.TFRecordDataset(fault).map(lambda r: tf.io.parse_single_example(r, spec))
-    return parsed.map(lambda r: (tf.cast(r["ids"], tf.int32), tf.cast(r["label"], tf.int32))).batch(4, True)
+    return parsed.map(lambda r: (tf.cast(r["ids"], tf.int32), tf.cast(r["label"], tf.int32))).batch(
+        4, True
+    )
 
 
 def fit(strategy, model, dataset):

@@ -76,8 +76,9 @@ def on_iter(guard: Guard, call: Call, dataset: Any) -> Any:
     if policy is None or state.thread.calls or not tf.executing_eagerly():
         return call()
     # Any other pipeline would get too slow, or its iterator's checkpoint another layout.
-    is_generator = can_tap(dataset) and datasets.has_source(dataset, "GeneratorDataset")
-    tap = Tap(guard.monitor) if is_generator and not datasets.is_internal(dataset) else None
+    sources = ("GeneratorDataset", "DataServiceDataset")
+    is_streamed = can_tap(dataset) and any(datasets.has_source(dataset, op) for op in sources)
+    tap = Tap(guard.monitor) if is_streamed and not datasets.is_internal(dataset) else None
     iterator = call(tap.on(dataset)) if tap else call()
     if not datasets.is_internal(dataset):
         state.iterations[iterator] = Iteration(dataset, policy, tap)

@@ -49,6 +49,10 @@ def running_call(guard: Guard) -> KerasCall | None:
     return None
 
 
+def _held(input: Input) -> list[Any]:
+    return [array for array in input.arrays if array is not None]
+
+
 def _callbacks(arguments: Mapping[str, Any]) -> list[Any]:
     given = arguments.get("callbacks")
     return tf.nest.flatten(getattr(given, "callbacks", given) or [])
@@ -94,6 +98,8 @@ class KerasCall:
             if arguments.get("val_x") is not None:
                 self.validation = self._describe("val_", EVALUATE, arguments["validation_steps"])
                 self.validation.is_validation = True
+                if arguments["validation_split"]:
+                    self.validation.first_row = max(map(len, _held(input)), default=0)
                 monitor.on_input(self.loop, self.validation)
         else:
             input = self.validation or self._input

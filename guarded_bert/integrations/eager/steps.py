@@ -9,11 +9,13 @@ from typing import Any, Iterator, Sequence, SupportsFloat
 from ...records.expectation import TRAIN
 from ...runtime.events import Feed, Input, Source
 from ..compat import datasets, objects, tf
+from ..graph.nodes import name_behind
 from ..graph.pipeline import pipelines_in
 from ..guard import Guard
 from ..patching import Call
 from ..tf_data.inputs import input_from, pipeline_of, reads_records
-from .iterators import forget, own_input
+from ..tf_data.tap import Tap, can_tap, needs_tap
+from .iterators import described, forget, fresh, own_input
 from .states import Eager
 from .traces import Trace, has_a_matrix
 from .variables import finiteness, variables_of, weights_by_key
@@ -146,7 +148,7 @@ def _own_step(guard: Guard, call: Call, function: Any, trace: Trace, tensors: Se
         monitor.watch(loop)
     loop.running = object()
     try:
-        result = call()
+        result = _call_with_taps(call, function, trace, tensors) if trace.tapped else call()
     except tf.errors.OutOfRangeError:
         loop.running = None
         raise
@@ -156,6 +158,14 @@ def _own_step(guard: Guard, call: Call, function: Any, trace: Trace, tensors: Se
         raise
     monitor.after_step(loop, _loss_in(result, trace) if trace.trains else None, int(trace.trains))
     return result
+
+
+def _call_with_taps(call: Call, function: Any, trace: Trace, tensors: Sequence[Any]) -> Any:
+    given = list(tensors)
+    for at, dataset in trace.tapped.items():
+        given[at] = datasets.variant_of(dataset)
+    options = {name: value for name, value in call.kwargs.items() if name != "captured_inputs"}
+    return call(function, given[: trace.count], given[trace.count :], *call.args[3:], **options)
 
 
 def _loss_in(result: Any, trace: Trace) -> SupportsFloat:
@@ -203,7 +213,7 @@ def _pulled(guard: Guard, trace: Trace, ids: dict[str, int]) -> Iterator[Feed]:
     state = guard.state(Eager)
     owners = {name: state.owners.get(key) for name, key in ids.items()}
     inputs: dict[Input, list[str]] = {}
-    taps = {}
+    taps: dict[Input, Tap | None] = {}
     for name, owner in owners.items():
         iteration = None if owner is None else state.iterations.get(owner)
         if iteration:
@@ -216,7 +226,16 @@ def _pulled(guard: Guard, trace: Trace, ids: dict[str, int]) -> Iterator[Feed]:
         if pipeline.streams:
             blank = Input(guard.policy, in_own_loop=True)
             inputs[input_from(blank, [pipeline])] = [pipeline.iterator or ""]
-    trace.scope.fed = {}
+    trace.scope.fed, trace.tapped = {}, {}
+    for pipeline in pipelines_in(trace.scope.walk()):  # Over a dataset that holds no records.
+        name = name_behind(pipeline.end) if pipeline.end else ""
+        dataset: Any = None if name in given else owners.get(name)
+        if datasets.is_dataset(dataset):
+            input = fresh(described(guard, dataset), in_own_loop=True)
+            inputs[input] = [pipeline.iterator or ""]
+            if can_tap(dataset) and needs_tap(input, dataset.element_spec):
+                tap = taps[input] = Tap(guard.monitor)
+                trace.tapped[trace.handles[name]], input.is_observed = tap.on(dataset), True
     pulled: list[Source] = [source for source in trace.sources if source not in trace.arguments]
     if pulled and not inputs:
         inputs[Input(guard.policy, in_own_loop=True)] = []
@@ -225,6 +244,5 @@ def _pulled(guard: Guard, trace: Trace, ids: dict[str, int]) -> Iterator[Feed]:
         own = [source for source in pulled if source[0] in names or len(inputs) == 1]
         feed = input.feeds.get(trace.indices) or Feed(input, trace.indices, {s: s[1] for s in own})
         yield feed
-        tap = taps.get(input)
-        if tap:
-            tap.connect(feed)
+        for each in filter(None, [taps.get(input)]):
+            each.connect(feed)

@@ -69,6 +69,7 @@ class Trace:
         self._components = _components(graph)
         self.batch_feed: Feed | None = None  # For batches of no known input.
         self.datasets: dict[tuple[int, ...], Sequence[Feed]] = {}  # By the ids of its handles.
+        self.tapped: dict[int, Any] = {}  # By position, what takes the place of a dataset there.
         self.count, self.has_run = count, False
 
     def of_one_input(self) -> dict[Source, int]:

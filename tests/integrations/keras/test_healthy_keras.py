@@ -42,7 +42,9 @@ def own_loop(model, rows, wrap):
     @wrap
     def step(ids, labels):
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, model(ids)))
+            loss = tf.reduce_mean(
+                tf.nn.sparse_softmax_cross_entropy_with_logits(labels, model(ids))
+            )
         weights = model.trainable_variables
         model.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
         return loss
@@ -101,7 +103,9 @@ def job(keras, seed):
         return list(pool.map(lambda _: model.predict(IDS, verbose=0), range(3)))
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 10))])
+@pytest.mark.parametrize(
+    "seed", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 10))]
+)
 def test_a_healthy_job_is_untouched(keras, seed, log, monkeypatch):
     plain = job(keras, seed)
     os.mkdir("guarded"), monkeypatch.chdir("guarded")

@@ -100,7 +100,9 @@ def test_variables_built_after_the_restore(keras, log):
 
     if same(plain, source):
         predict()
-        assert same(model, source) and log == ["loaded 5 variables from ckpt; none newly initialised"]
+        assert same(model, source) and log == [
+            "loaded 5 variables from ckpt; none newly initialised"
+        ]
     else:  # Keras 3 drops deferred values without a word.
         assert is_keras_3(keras)
         assert "build the model before" in finding_of(predict, "weights-not-loaded")["help"]

@@ -25,7 +25,9 @@ def saved(model, path):
 def test_a_healthy_load(keras, path, log):
     source, model = functional(keras), guard(functional(keras))
     model.load_weights(saved(source, path))
-    assert same(source, model) and log == [f"loaded 3 variables from {path}; none newly initialised"]
+    assert same(source, model) and log == [
+        f"loaded 3 variables from {path}; none newly initialised"
+    ]
     assert "[300, 8]" in command("inspect", path).out
     model.load_weights(saved(model, path))  # A guarded model still saves, and equal values count.
 
