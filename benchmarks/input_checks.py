@@ -9,12 +9,12 @@ import statistics
 import time
 import tracemalloc
 from typing import Any, Callable, Iterator
+from unittest import mock
 
 import keras
 import numpy
 
 import guarded_bert
-from guarded_bert.integrations.eager.keras_calls import KerasCall
 from guarded_bert.runtime.monitor import RunMonitor
 
 LENGTH, VOCABULARY, BATCH, STEPS = 128, 30522, 32, 2000
@@ -42,9 +42,9 @@ def timed(owner: type, name: str, times: list[float]) -> None:
 
 
 def batches() -> Iterator[tuple[Any, Any]]:
-    draw = numpy.random.RandomState(0).randint
+    draw = numpy.random.default_rng(0).integers
     for _ in range(STEPS):
-        yield draw(0, VOCABULARY, (BATCH, LENGTH), "int32"), draw(0, 2, BATCH, "int32")
+        yield draw(0, VOCABULARY, (BATCH, LENGTH), numpy.int32), draw(0, 2, BATCH)
 
 
 def per_batch() -> None:
@@ -59,26 +59,24 @@ def per_batch() -> None:
 
 
 def arrays() -> None:
-    times: list[float] = []
-    timed(KerasCall, "_new_feed", times)
+    check = RunMonitor.on_feed
+
+    def measured(*args: Any) -> None:
+        tracemalloc.start()
+        start = time.perf_counter()
+        check(*args)
+        print(
+            f"{time.perf_counter() - start:.3f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB"
+        )
+        tracemalloc.stop()
+
     for gigabytes in (0.1, 1):
         rows = int(gigabytes * 1e9 / (4 * LENGTH))
-        ids = numpy.random.default_rng(0).integers(0, VOCABULARY, (rows, LENGTH), "int32")
+        ids = numpy.random.default_rng(0).integers(0, VOCABULARY, (rows, LENGTH), numpy.int32)
         labels = numpy.arange(rows, dtype="int32") % 2
-        check = RunMonitor.on_feed
-
-        def traced(*args: Any, check: Callable[..., None] = check) -> None:
-            tracemalloc.start()
-            check(*args)
-            print(f"  {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB of extra memory")
-            tracemalloc.stop()
-
-        for method in (check, traced):
-            RunMonitor.on_feed = method  # type: ignore[method-assign]
+        print(f"{gigabytes} GB of arrays: ", end="")
+        with mock.patch.object(RunMonitor, "on_feed", measured):
             model_of(0).fit(ids, labels, steps_per_epoch=1, shuffle=False, verbose=0)
-            if method is check:
-                print(f"{gigabytes} GB of arrays: {times[-1]:.3f} s")
-        RunMonitor.on_feed = check  # type: ignore[method-assign]
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ def test_leaving_out_most_of_a_checkpoint_is_a_warning_once_the_graph_is_complet
     assert flow.complaints(log) == []
     tf.train.MonitoredSession().close()
     assert flow.complaints(log) == ["warning[weights-not-loaded]"]
-    assert "add them to the assignment map" in log[-1]
+    assert "add them to the assignment map" in log[0]
 
 
 def test_a_second_encoder_may_be_fresh(log):

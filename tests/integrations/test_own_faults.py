@@ -1,8 +1,6 @@
 """A TensorFlow whose private side has changed makes the guard fail. That never ends a job."""
 
-import contextlib
 import inspect
-import io
 import os
 import sys
 
@@ -32,10 +30,8 @@ tf.function(model)(next(iter(rows))[0])
 
 
 def launch(*words):
-    out, err = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        with pytest.raises(SystemExit) as ending:
-            run_as_python(None, ["python", *words], Launch(words[0], words).environment({}))
+    with pytest.raises(SystemExit) as ending:
+        run_as_python(None, ["python", *words], Launch(words[0], words).environment({}))
     return ending.value.code
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 class _LazyTensorFlow:
     def __getattr__(self, name: str) -> Any:
-        return getattr(importlib.import_module("tensorflow").compat.v1, name)
+        vars(self)[name] = getattr(importlib.import_module("tensorflow").compat.v1, name)
+        return vars(self)[name]
 
 
 tf: Any = _LazyTensorFlow()
