@@ -65,9 +65,8 @@ def arrays() -> None:
         tracemalloc.start()
         start = time.perf_counter()
         check(*args)
-        print(
-            f"{time.perf_counter() - start:.3f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB"
-        )
+        seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+        print(f"{seconds:.3f} s, {peak / 1e6:.1f} MB")
         tracemalloc.stop()
 
     for gigabytes in (0.1, 1):
