@@ -12,6 +12,8 @@ from ..compat import graphs, tf
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 LOOPS_OVER_DATASETS = ("ScanDataset", "ReduceDataset")  # AutoGraph's `for`.
 _CONDITIONS = ("If", "StatelessIf")
+# How a strategy asks all of its replicas whether they have a batch.
+_VOTES = ("AddN", "Collective", "Concat", "Greater", "LogicalAnd", "Pack", "Split", "Sum")
 _SIGNS = {"Add": 1, "AddV2": 1, "Sub": -1}
 _MOST_NUMBERS = 1 << 16
 _RESHAPES = ("Reshape", "ExpandDims", "Squeeze", "RandomShuffle", "Cast")
@@ -135,9 +137,8 @@ def _tells_of_input(edge: Edge) -> bool:
     if found is None or isinstance(found, Element):
         return False
     scope, node = found
-    is_summary = node.op.startswith(("AddN", "Collective", "Greater", "LogicalAnd", "Pack", "Sum"))
     return node.op == "OptionalHasValue" or (
-        is_summary and any(map(_tells_of_input, scope.inputs(node)))
+        node.op.startswith(_VOTES) and any(map(_tells_of_input, scope.inputs(node)))
     )
 
 
