@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from typing import NamedTuple, Sequence, SupportsFloat
+from typing import Callable, NamedTuple, Sequence, SupportsFloat
 
 from ..findings import Finding
 from ..findings.text import listing
@@ -18,6 +18,16 @@ class NanStep(NamedTuple):
     step: int  # Counted from 1.
     before: Sequence[float]  # The first loss, and the last few before the NaN.
     steps_since: int = 0
+    has_loss: bool = True
+
+
+class NoLoss(NamedTuple):
+    """Stands for the loss of a step that returns none. It is NaN once the weights are."""
+
+    weights_are_finite: Callable[[], bool | None]
+
+    def __float__(self) -> float:
+        return math.nan if self.weights_are_finite() is False else 0.0
 
 
 class LossHistory:
@@ -42,6 +52,8 @@ class LossHistory:
         if unread and not math.isnan(unread[-1][1]):
             self.nan, self._first = None, self._first or [float(unread[0][1])]
             self._recent = [*self._recent, *(loss for _, loss in unread[-_KEPT:])][-_KEPT:]
+        elif unread and self.nan is None and isinstance(unread[-1][1], NoLoss):
+            self.nan = NanStep(unread[0][0], (), has_loss=False)
         elif unread and self.nan is None:
             count = next(at for at, (_, loss) in enumerate(unread) if math.isnan(loss))
             losses = [*self._recent, *(loss for _, loss in unread[:count])]
@@ -55,14 +67,18 @@ def nan_finding(
 ) -> Finding:
     """For a NaN that no value of the input explains."""
     message = f"the loss became NaN at step {nan.step:,}" if nan else "the loss became NaN"
+    if nan and not nan.has_loss:
+        message = (
+            f"the weights became NaN between steps {nan.step:,} and {nan.step + nan.steps_since:,}"
+        )
     losses = nan.before if nan else ()
     evidence = (
         f"the first loss was {losses[0]:.4g}, and the last {losses[-1]:.4g}" if losses else ""
     )
     if weights_were_finite is False:
         message, evidence, ruled_out = "the weights were NaN already before this call", "", ()
-        help = "build the model anew, or load weights from before the NaN; compile keeps them"
-    elif nan and nan.step == 1 and weights_were_finite:
+        help = "build the model anew, or load weights from before the NaN and make a new optimizer"
+    elif nan and nan.step == 1 and nan.has_loss and weights_were_finite:
         evidence = "the weights were finite, and no update had been made yet"
         help = _suspect_batch(1)
     # A loss that overflows passes through every magnitude, and one from a bad batch through none.

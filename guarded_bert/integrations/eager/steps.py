@@ -8,6 +8,7 @@ from typing import Any, Iterator, Sequence, SupportsFloat
 
 from ...records.expectation import TRAIN
 from ...runtime.events import Feed, Input, Source
+from ...runtime.nan_loss import NoLoss
 from ..compat import datasets, objects, tf
 from ..graph.nodes import name_behind
 from ..graph.pipeline import pipelines_in
@@ -24,13 +25,12 @@ from .variables import finiteness, variables_of, weights_by_key
 class _Loss:
     """A NaN among the numbers that a step returns, or else the first of them."""
 
-    def __init__(self, numbers: Sequence[Any], trace: Trace) -> None:
-        self._numbers, self._are_finite = numbers, trace.are_finite
+    def __init__(self, numbers: Sequence[Any]) -> None:
+        self._numbers = numbers
 
     def __float__(self) -> float:
         values = [float(number) for number in self._numbers]
-        first = values[0] if values else 0.0 if self._are_finite() else math.nan
-        return next(filter(math.isnan, values), first)
+        return next(filter(math.isnan, values), values[0])
 
 
 def on_call(guard: Guard, call: Call, function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -171,7 +171,8 @@ def _call_with_taps(call: Call, function: Any, trace: Trace, tensors: Sequence[A
 def _loss_in(result: Any, trace: Trace) -> SupportsFloat:
     parts = [result] if isinstance(result, tf.Tensor) else tf.nest.flatten(result, True)
     tensors = (part for part in parts if isinstance(part, tf.Tensor))
-    return _Loss([t for t in tensors if t.dtype.is_floating and t.shape.rank == 0], trace)
+    numbers = [tensor for tensor in tensors if tensor.dtype.is_floating and tensor.shape.rank == 0]
+    return _Loss(numbers) if numbers else NoLoss(trace.are_finite)
 
 
 def _check_batch(

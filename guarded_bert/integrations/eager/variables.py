@@ -68,14 +68,14 @@ def not_finite(variables: Iterable[Any]) -> list[str]:
     return names
 
 
-def finiteness(variables: Iterable[Any]) -> Callable[[], bool]:
-    """Whether they are all finite. That cannot be said of variables that are gone."""
+def finiteness(variables: Iterable[Any]) -> Callable[[], bool | None]:
+    """Whether they are all finite, or None once they are gone."""
     references = [weakref.ref(objects.parts_of(v)[0]) for v in variables if v.trainable]
 
-    def are_finite() -> bool:
+    def are_finite() -> bool | None:
         alive = [reference() for reference in references]
         with tf.init_scope():
-            return all(variable is not None for variable in alive) and not not_finite(alive)
+            return None if any(each is None for each in alive) else not not_finite(alive)
 
     return are_finite
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support import data, flow
+from support.commands import command
 from support.keras_models import finding_of, is_keras_3, same, tf
 
 import guarded_bert
@@ -194,6 +195,7 @@ def test_a_nan_is_traced_to_its_row_or_to_the_weights(keras):
     values[BAD_ROW, 1] = 0
     assert "NaN already" in finding_of(train, "nan-loss")["message"]
     model.set_weights([np.zeros_like(weight) for weight in model.get_weights()])
+    model.compile("sgd", "mse")
     train()
 
 
@@ -236,6 +238,27 @@ def test_a_loop_of_ones_own(keras, kind):
             taken.append(step(*batch))
 
     assert finding_of(train, "value-out-of-range")["found"] == 50 and len(taken) <= 5
+
+
+@pytest.mark.parametrize("rate", [0.1, np.nan])
+def test_a_step_that_returns_no_loss_and_whose_model_is_gone_at_the_end(rate, keras):
+    script = f"""
+import gc, numpy, tensorflow as tf
+def train():
+    kernel = tf.Variable(tf.ones([2, 2]))
+    @tf.function
+    def step(batch):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(batch @ kernel)
+        kernel.assign_sub(float("{rate}") * tape.gradient(loss, kernel))
+    for _ in range(5):
+        step(tf.ones([1, 2]))
+train()
+gc.collect()
+"""
+    result = command("run", data.save("job.py", script))
+    assert result.code == np.isnan(rate), result.err
+    assert ("the weights became NaN between steps 1 and 3" in result.err) == np.isnan(rate)
 
 
 @pytest.mark.parametrize("kind", ["slices", "records", "from_generator", "text"])
