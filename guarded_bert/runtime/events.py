@@ -25,6 +25,7 @@ class Column(NamedTuple):
 
     files: tuple[str, ...] | None
     feature: str | None = None
+    is_part: bool = False  # A slice, which may leave out the feature's extremes.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Loop:
     inputs: list[Input] = dataclasses.field(default_factory=list)
     started_from: Sequence[str] = ()  # The checkpoints that its weights came from.
     nan_handler: str | None = None  # What the script has set up to deal with a NaN loss.
-    weights_are_finite: Callable[[], bool] = lambda: True
+    weights_are_finite: Callable[[], bool | None] = lambda: True
     steps: int = 0
     losses: LossHistory = dataclasses.field(default_factory=LossHistory)
     # Marked with a new object for each step, which is cheaper than reading a clock.

@@ -118,7 +118,7 @@ class RecordRows(Rows):
 
     def feature(self, component: int) -> str | None:
         columns = next(iter(self._input.columns[component:]), ())
-        names = {column.feature for column in columns if column.files == self._stream.files}
+        names = {None if c.is_part else c.feature for c in columns if c.files == self._stream.files}
         return names.pop() if len(names) == 1 else None
 
     def extremes(self, component: int | None) -> list[Extreme] | None:

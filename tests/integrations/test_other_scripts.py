@@ -34,7 +34,7 @@ def cure(finding):
 def test_the_op_that_takes_a_feature_bounds_it(row, words, lookup, loop):
     lab.rows(**row)
     finding = stopped(guarded(loop, f"--lookup={lookup}"), "value-out-of-range")
-    assert all(word in finding for word in words) and not glob.glob("work/model*")
+    assert all(word in finding for word in words) and not glob.glob("work/model*"), finding
 
 
 def test_unguarded_such_a_label_fails_late_or_never():

@@ -10,14 +10,13 @@ import numpy
 
 from ...runtime.events import Feed, Source
 from ..compat import datasets, objects, tf
-from ..graph.dataflow import Table
+from ..graph.dataflow import GRADIENTS, Table
 from ..graph.index_ops import GraphIndexOps
 from ..graph.nodes import Scope
 from ..tf_data.inputs import is_none
 from .variables import describe, finiteness, weights_by_key
 
 _COMPUTES = re.compile("MatMul|Einsum|Gather|Conv|CrossEntropy")
-_GRADIENTS = re.compile(r"(^|/)gradient(_tape|s)(_\d+)?/")
 
 
 def has_a_matrix(variables: Sequence[Any]) -> bool:
@@ -54,7 +53,7 @@ class Trace:
         self.indices = GraphIndexOps(self.scope, None, tables, constants)
         nodes = [node for _, node in self.scope.walk()]
         self.is_step = any(_COMPUTES.search(node.op) for node in nodes)
-        self.trains = any(_GRADIENTS.search(node.name) for node in nodes)
+        self.trains = any(GRADIENTS.search(node.name) for node in nodes)
         self.weights = weights_by_key(v for v in variables if v.trainable or weights)
         self.are_finite = finiteness(used)
         self.sources = sorted({source for op in self.indices.ops for source in op.needs})

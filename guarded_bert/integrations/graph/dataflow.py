@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import re
 from typing import Any, Collection, Iterable, Mapping, NamedTuple, Sequence, Tuple
 
 from .nodes import Edge, Element, Scope, origin, producer
@@ -10,6 +11,7 @@ from .terms import Terms
 
 Node = Tuple[Scope, str]
 
+GRADIENTS = re.compile(r"(^|/)gradient(_tape|s)(_\d+)?/")  # In the name of a node.
 _VARIABLES = ("VariableV2", "VarHandleOp")
 _SHAPES = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum")
@@ -102,9 +104,10 @@ class Dataflow:
         return edge.op in _VARIABLES or (edge.op == "Placeholder" and edge.name in self._tables)
 
     def _after(self, edge: Edge) -> Sequence[Edge]:
+        """In the forward pass."""
         if not self._consumers:
             for scope, node in self.nodes:
-                for feeding in scope.inputs(node):
+                for feeding in () if GRADIENTS.search(node.name) else scope.inputs(node):
                     self._consumers[_node(feeding)].append(Edge(scope, node.name))
         return self._consumers[edge.scope, edge.node.name]
 

@@ -51,11 +51,12 @@ class GraphIndexOps(IndexOps):
         threads: int = 0,
     ) -> None:
         self._terms, self._program = Terms(constants), HostProgram(threads)
-        self._flow = Dataflow(list(graph.walk(nodes)), tables, self._terms)
+        # All of the graph, since a run that fetches no loss leaves out the end of the forward pass.
+        self._flow = Dataflow(list(graph.walk()), tables, self._terms)
         self._pairs: dict[tuple[Term, object, str], tuple[IndexOp, tuple[Term, Term]]] = {}
         self._plans: dict[frozenset[Source], Any] = {}
         self.not_evaluated: list[str] = []
-        for scope, node in self._flow.nodes:
+        for scope, node in graph.walk(nodes):
             for use in self._uses(Edge(scope, node.name)):
                 self._add(Edge(scope, node.name), use)
         self.ops = [op for op, _ in self._pairs.values()]

@@ -27,6 +27,8 @@ def columns_on(edge: Edge) -> frozenset[Column]:
     op, node = found.op, found.node
     if op in _MOVERS or (op == "Cast" and node.attr["DstT"].type in _EXACT_TYPES):
         return columns_on(found.inputs[0])
+    if op in ("Slice", "StridedSlice"):
+        return frozenset(each._replace(is_part=True) for each in columns_on(found.inputs[0]))
     if op == "RaggedTensorToVariant":
         return columns_on(found.inputs[-1])
     if op == "SparseToDense" and scalar(found.inputs[3]) == 0:

@@ -115,6 +115,13 @@ class GuardedMonitoredSession(GuardedSession):
         is_clear = len(pipelines) == 1 and all(s.files is not None for s in pipelines[0].streams)
         if not is_clear:
             return Report()
+        updates = self.graph.get_collection(tf.GraphKeys.TRAIN_OP)
+        if len(updates) == 1 and sessions.save_paths(self._plan.hooks):
+            # A checkpoint of step 0 with too small a table would break the corrected job.
+            effects = effects_of(self.graph, updates)
+            step = self.inputs.of_step(effects, {}, all_used=False)
+            if step.pulled:
+                return self._check_inputs(step, effects)
         self.loop.inputs = [self.inputs.input(pipelines[0])]
         return self.monitor.inputs.check_files(self.loop.inputs[0], (), self.state)
 

@@ -28,7 +28,8 @@ def needs_tap(input: Input, spec: Any) -> bool:
     """Unless every whole number comes unchanged from arrays or records, in a fixed shape."""
     if input.has_other_sources or not (input.arrays or input.streams):
         return True
-    known = [a is not None for a in input.arrays] or list(map(bool, input.columns))
+    whole = [bool(each) and not any(column.is_part for column in each) for each in input.columns]
+    known = [array is not None for array in input.arrays] or whole
     parts = [part for part in tf.nest.flatten(spec) if not is_none(part)]
     return len(known) != len(parts) or any(
         not is_known or None in (part.shape.as_list()[1:] if part.shape.rank else ())
