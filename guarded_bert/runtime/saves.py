@@ -61,6 +61,8 @@ def just_saved(finding: Finding, doubt: str | None) -> Finding:
         return finding.softened(doubt) if doubt else finding
     if finding.rule == "unchecked":
         return finding
+    if finding.rule == "unreadable-file":
+        return finding.softened("a job may be allowed to write where it cannot read")
     return dataclasses.replace(finding, help=_CHECK_THE_DISK)
 
 
