@@ -547,7 +547,9 @@ def stalling():
         handler.addFilter(lambda record: record.levelname != "WARNING" or not warned.set())
         logging.getLogger("guarded_bert").addHandler(handler)
         with tf.Graph().as_default():
-            step = tf.py_func(lambda: warned.wait(60), [], tf.bool)
+            batch = tf.py_func(lambda: float(warned.wait(60)), [], tf.float64)
+            loss = tf.get_variable("w", [], tf.float64) * batch
+            step = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
             hook = GuardHook(policy=Policy(stall_seconds=0.1))
             with tf.train.MonitoredSession(hooks=[hook]) as session:
                 session.run(step)

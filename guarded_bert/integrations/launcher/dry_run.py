@@ -85,7 +85,8 @@ def _open(guard: Guard, call: Call, file: Any, mode: str = "r", *_: Any, **optio
 def _change(guard: Guard, call: Call, target: Any = None, *_: Any, **__: Any) -> Any:
     dry_run = _dry_run(guard)
     # The guard's own files until they are whole, and AutoGraph's, are no results.
-    if dry_run and not str(target).endswith((".partial", ".py", ".pyc")):
+    path = str(target) if isinstance(target, (str, os.PathLike)) else ""
+    if dry_run and not path.endswith((".partial", ".py", ".pyc")):
         dry_run.stop_after_training(_WRITES)
     return call()
 
