@@ -102,9 +102,9 @@ def test_local_paths_with_a_remote_tpu(hosts):
     with stops_with("tpu-local-path") as caught:  # Either hook ends the run before any session.
         model.train(guarded_input(data.shards()), [StopAt(BUILD)], max_steps=5)
     assert [note.partition(":")[0] for note in caught.finding.notes] == [
-        "input_file",
-        "init_checkpoint",
-        "output_dir",
+        "the input",
+        "the initial checkpoint",
+        "the output folder",
     ]
 
 
