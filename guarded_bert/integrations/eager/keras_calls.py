@@ -158,13 +158,14 @@ class KerasCall:
 
     def after_step(self, step: int, logs: Any) -> None:
         self.is_in_step, loop = False, self.loop
+        # Counted first, so that a fault of the guard's below does not look like an early end.
+        steps, self._taken = max(step + 1 - self._taken, 1), step + 1
         if not self._has_begun:  # A model that runs eagerly has only now been built.
             self._before_first_step()
         loss = logs.get("loss") if loop.mode == TRAIN and isinstance(logs, Mapping) else None
         is_number = isinstance(loss, float) or (
             isinstance(loss, tf.Tensor) and loss.shape.rank == 0
         )
-        steps, self._taken = max(step + 1 - self._taken, 1), step + 1
         self._monitor.after_step(loop, loss if is_number else None, steps)
 
     def begin_epoch(self, epoch: int) -> None:
@@ -226,11 +227,11 @@ class KerasCall:
         return feed
 
     def _before_first_step(self) -> None:
+        self._has_begun = True
         weights, trains = self.weights(), self.loop.mode == TRAIN
         if not self._parent:
             self.loop.weights_are_finite = finiteness(weights if trains else ())
             self._monitor.before_first_step(self.loop, weights_by_key(weights), trains=trains)
-        self._has_begun = True
 
     def _dry_step(self) -> bool:
         dry_run = self._monitor.dry_run
