@@ -7,6 +7,8 @@ import pytest
 from support import data, hub
 from support.walkthrough import CI_JOB, EXPORT, SLURM_SCRIPT, TEXT, THREE_COMMANDS, shell
 
+pytestmark = pytest.mark.slow
+
 
 def test_from_a_download_to_a_job_on_a_cluster_and_back():
     pytest.importorskip("bert")

@@ -9,6 +9,8 @@ import pytest
 from support import data, flow
 from support.commands import ROOT, only, process, python
 
+pytestmark = pytest.mark.slow
+
 TESTS = {"PYTHONPATH": str(ROOT / "tests")}
 
 

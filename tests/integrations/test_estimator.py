@@ -321,6 +321,7 @@ def test_tolerated_damage_is_not_blamed_for_a_nan(files):
         diverging.train(guarded_input(files), max_steps=9)
 
 
+@pytest.mark.slow
 def test_out_of_memory(files):
     def greedy(loss, step):
         return loss + tf.reduce_sum(tf.random.uniform([(1 << 24) + step, 1 << 24]))

@@ -16,7 +16,9 @@ STEPS = "shard_names interleave skip shard filter cache shuffle unbatch".split()
 PATHS = [str, "./{}".format, os.path.abspath, lambda path: f"file://{os.path.abspath(path)}"]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 24))]
+)
 def test_a_healthy_job_is_untouched(seed):
     rng = random.Random(seed)
     loop = rng.choice(sorted(LOADINGS) if flow.estimators else ["plain", "monitored"])

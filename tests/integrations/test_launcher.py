@@ -7,6 +7,8 @@ import pytest
 from support import data, flow
 from support.commands import ROOT, flags_in, process
 
+pytestmark = pytest.mark.slow
+
 TESTS = {"PYTHONPATH": str(ROOT / "tests")}
 
 

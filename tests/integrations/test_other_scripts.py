@@ -104,6 +104,7 @@ def styles(test):
     ],
     ids=["foreign", "same embeddings", "one block short"],
 )
+@pytest.mark.slow
 def test_what_stays_random_in_silence(checkpoint, says, loop, loading):
     lab.rows(), lab.start(**checkpoint)
     words = [f"--loop={loop}", f"--loading={loading}", START]
@@ -164,6 +165,7 @@ def test_damaged_weights_in_a_plain_loop(loading):
 
 @flow.needs_estimator
 @pytest.mark.parametrize("words", [["--scoring=each"], ["--loading=warm", START]], ids=str)
+@pytest.mark.slow
 def test_step_0_on_request_and_a_warm_start_are_healthy(words):
     lab.rows(), lab.start()
     result = guarded("--loop=estimator", *words)

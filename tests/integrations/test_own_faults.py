@@ -11,6 +11,8 @@ from support.launcher import run_as_python
 from guarded_bert.integrations import compat
 from guarded_bert.integrations.launcher.launch import Launch
 
+pytestmark = pytest.mark.slow
+
 KERAS_JOB = """
 import glob, keras, tensorflow as tf
 spec = {name: tf.io.FixedLenFeature([size], tf.int64) for name, size in [("syms", 16), ("kind", 1)]}

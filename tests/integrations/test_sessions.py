@@ -96,6 +96,7 @@ def worker():
         server.kill()
 
 
+@pytest.mark.slow
 def test_the_guarded_input_runs_on_a_worker_in_another_process(worker):
     files, init = data.shards(), save("init/model.ckpt", small_weights())
     data.cut(files[0], -1)

@@ -8,6 +8,8 @@ import pytest
 from support import data, flow
 from support.commands import command, command_in, process
 
+pytestmark = pytest.mark.slow
+
 
 def script(text, path="job/script.py"):
     return data.save(path, textwrap.dedent(text))

@@ -122,12 +122,14 @@ class Spoil(tf.train.SessionRunHook):
         data.flip("data/part-3.tfrecord", 700)
 
 
+@pytest.mark.slow
 def test_an_infeed_error_is_translated(hosts):
     with stops_with("corrupt-record") as caught:
         estimator(hosts).train(guarded_input(data.shards(), False), [Spoil()], max_steps=100)
     assert caught.finding.path == "data/part-3.tfrecord"
 
 
+@pytest.mark.slow
 def test_an_infeed_that_ends_is_an_error(hosts):
     def once(params):
         return guarded_input(data.shards(), False)(params).take(12 * tpu.CORES_PER_HOST)
@@ -136,6 +138,7 @@ def test_an_infeed_that_ends_is_an_error(hosts):
         estimator(hosts).train(once, max_steps=100)
 
 
+@pytest.mark.slow
 def test_the_trainer_runs_its_tpu_path(hosts):
     data.shards()
     init = save("init/model.ckpt", flow.weights())

@@ -89,6 +89,7 @@ def test_rows_are_cut_wrongly_without_a_word():
     assert list(record["input_ids"][:, 0] == 101) == [True, False] * 4
 
 
+@pytest.mark.slow
 def test_a_binary_payload_kills_the_process_or_hides_the_error():
     data.write("a", [b"\xff\xfe\x00binary"])
     script = "from support.flow import drain, parsed; drain(lambda: parsed('a'))"

@@ -13,6 +13,8 @@ from support import data, flow, pretraining
 from support.commands import ROOT, command, process, python
 from support.pretraining import EVALUATE, TRAIN, close_to, results
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = ROOT / "scripts" / "run_pretraining.py"
 
 

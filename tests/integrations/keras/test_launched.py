@@ -8,6 +8,8 @@ from support import data
 from support.commands import process, python
 from support.keras_models import records
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).with_name("loops.py")
 BAD_ID = [101, 300, 102] + [0] * (data.LENGTH - 3)
 FAULTS = {
