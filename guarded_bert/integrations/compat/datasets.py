@@ -87,16 +87,21 @@ def _kind(dataset: Any) -> str:
     return type(dataset).__name__.strip("_").replace("Dataset", "")
 
 
+def _unwrapped(dataset: Any) -> Any:
+    """tf.compat.v1 puts an adapter around each step."""
+    return _unwrapped(dataset._dataset) if _kind(dataset) == "V1Adapter" else dataset
+
+
 def _chain(dataset: Any) -> Iterator[Any]:
     queue = [dataset]
-    for each in queue:
+    for each in map(_unwrapped, queue):
         yield each
         queue += each._inputs()
 
 
 def before_take(dataset: Any) -> Any:
     """The dataset that this one is the start of, or else itself."""
-    return dataset._inputs()[0] if _kind(dataset) == "Take" else dataset
+    return dataset._inputs()[0] if _kind(_unwrapped(dataset)) == "Take" else dataset
 
 
 def has_source(dataset: Any, op: str) -> bool:
@@ -122,6 +127,7 @@ def view(tensor: Any) -> Any:
 
 def arrays_behind(dataset: Any) -> list[Any] | None:
     """By component, the arrays whose every row the dataset delivers unchanged."""
+    dataset = _unwrapped(dataset)
     kind, sources = _kind(dataset), dataset._inputs()
     if kind in ("TensorSlice", "Tensor"):
         is_plain = [
@@ -160,6 +166,7 @@ def _without_large_arrays(dataset: Any) -> Any:
 
     if not any(map(_is_large, _chain(dataset))):
         return dataset
+    dataset = _unwrapped(dataset)
     kind, structure, ops = _kind(dataset), dataset._flat_structure, tf.raw_ops
     sources = [_without_large_arrays(source) for source in dataset._inputs()]
     variants = [source._variant_tensor for source in sources]

@@ -8,6 +8,7 @@ from support.keras_models import finding_of, is_keras_3, same, tf
 
 import guarded_bert
 from guarded_bert import guard
+from guarded_bert.integrations.compat.datasets import dataset_graph
 
 ROWS, BAD_ROW = 24, 21
 SPECS = (tf.TensorSpec([None, 8], tf.int64), tf.TensorSpec([None], tf.int64))
@@ -113,6 +114,15 @@ def test_a_bad_value_never_reaches_the_step(keras, kind, fault, xla):
         assert (finding["record"], steps_of(model)) == (BAD_ROW, 0)
     else:
         assert "batch 6" in finding["message"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_large_arrays_beside_records_are_not_copied(keras, version):
+    datasets = getattr(tf.compat, version).data.Dataset
+    large = datasets.from_tensor_slices(tf.ones([4000, 128])).shuffle(9).batch(4)
+    zipped = datasets.zip((records(*rows()), large)).map(lambda pair, _: pair).prefetch(1)
+    graph, _ = dataset_graph(zipped)
+    assert graph.ByteSize() < 50_000 and "TFRecordDataset" in str(graph)
 
 
 def test_unguarded_xla_trains_on_a_bad_id(keras):
