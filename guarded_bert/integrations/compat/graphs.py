@@ -100,6 +100,13 @@ def add_functions(functions: Sequence[Any]) -> None:
     tf.import_graph_def(graph_def, name="")
 
 
+def eagerly() -> Any:
+    """Unlike `init_scope`, it also leaves a graph that is no function's."""
+    from tensorflow.python.eager import context
+
+    return context.eager_mode()
+
+
 def host_session(graph: Any, threads: int) -> Any:
     """It claims no GPU. The process's first session sizes a pool for all, to `threads`."""
     config = tf.ConfigProto(

@@ -260,7 +260,7 @@ def _tensor_values(tensor: Any) -> Sequence[Any] | None:
     dtype = tf.as_dtype(tensor.dtype)
     if dtype == tf.string and tensor.tensor_content:
         # An eager dataset packs its strings in a way that only TensorFlow's kernel reads.
-        with tf.init_scope():
+        with graphs.eagerly():
             return _listed(tf.io.parse_tensor(tensor.SerializeToString(), dtype).numpy())
     is_small = (dtype.is_integer or dtype.is_bool) and _size(tensor) <= _MOST_NUMBERS
     if is_small or dtype == tf.string:

@@ -36,11 +36,11 @@ def sequence(keras, ids, labels):
     return Batches()
 
 
-def records(ids, labels):
+def records(ids, labels, read=tf.data.TFRecordDataset):
     path = data.write("a", [{"ids": i.tolist(), "label": [int(n)]} for i, n in zip(ids, labels)])
     spec = {"ids": [8], "label": []}
     spec = {name: tf.io.FixedLenFeature(shape, tf.int64) for name, shape in spec.items()}
-    parsed = tf.data.TFRecordDataset(path).map(lambda r: tf.io.parse_single_example(r, spec))
+    parsed = read(path).map(lambda r: tf.io.parse_single_example(r, spec))
     return parsed.map(lambda row: (row["ids"], row["label"])).batch(4)
 
 
@@ -137,6 +137,16 @@ def test_the_index_is_computed_as_the_step_computes_it(keras, kind, log):
     shifted = guard(model_of(keras, lambda ids: ids + 1))
     finding = finding_of(lambda: fit(keras, shifted, kind), "value-out-of-range")
     assert finding["found"] == 49 and "the step turns it into 50" in finding["notes"]
+
+
+def test_a_computed_id_from_a_list_of_files_is_found_before_the_first_step(keras):
+    def read(path):
+        return tf.data.Dataset.from_tensor_slices([path, path]).interleave(tf.data.TFRecordDataset)
+
+    shifted = records(*rows(bad_id=60), read).map(lambda ids, labels: (ids - 1, labels))
+    model = guard(model_of(keras))
+    finding = finding_of(lambda: model.fit(shifted, verbose=0), "value-out-of-range")
+    assert finding["record"] == BAD_ROW and steps_of(model) == 0
 
 
 def test_a_label_that_marks_padding(keras):
