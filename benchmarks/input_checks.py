@@ -75,7 +75,7 @@ def arrays() -> None:
         labels = numpy.arange(rows, dtype="int32") % 2
         print(f"{gigabytes} GB of arrays: ", end="")
         with mock.patch.object(RunMonitor, "on_feed", measured):
-            model_of(0).fit(ids, labels, steps_per_epoch=1, shuffle=False, verbose=0)
+            model_of(0).fit(ids, labels, BATCH, steps_per_epoch=1, shuffle=False, verbose=0)
 
 
 if __name__ == "__main__":
