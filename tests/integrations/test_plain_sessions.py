@@ -135,11 +135,11 @@ def test_weights_that_are_assigned_by_hand_are_loaded(log):
 
 def test_a_file_that_goes_bad_later_is_named():
     files = lab.rows()
-    batch = one_batch(files)
+    batch = one_batch(files[:3] * 50 + files[3:])  # Further than tf.data reads ahead.
     with started() as session, stops_with("corrupt-record") as caught:
         session.run(batch)
         data.flip(files[3], 100)
-        for _ in range(12):
+        for _ in range(500):
             session.run(batch)
     assert caught.finding.path == files[3] and isinstance(caught.value, tf.errors.DataLossError)
 
