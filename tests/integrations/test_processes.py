@@ -46,6 +46,7 @@ def test_a_forked_childs_exit_is_not_the_jobs():
 
 TRAINS = """
 import multiprocessing, threading
+import concurrent.futures.thread  # TensorFlow may import it, which fails once the main thread ends.
 
 def train():
     import tensorflow.compat.v1 as tf
