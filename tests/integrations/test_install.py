@@ -74,7 +74,8 @@ def test_a_notebook_shows_the_finding_and_the_users_line():
     try:
         client.start_channels()
         client.wait_for_ready(60)
-        replies = [client.execute(cell, reply=True, timeout=120)["content"] for cell in CELLS]
+        options = {"reply": True, "timeout": 120, "stop_on_error": False}
+        replies = [client.execute(cell, **options)["content"] for cell in CELLS]
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -45,7 +45,8 @@ model.compile("sgd", "mse")
 model.save_weights("m.weights.h5"), model.load_weights("m.weights.h5")
 path = tf.train.Checkpoint(model=model).write("ckpt")
 tf.train.Checkpoint(**{sys.argv[1]: model}).read(path).expect_partial()
-model.fit(iter([(np.array([[1, int(sys.argv[2])]]), np.ones([1, 2, 1]))] * 2), verbose=0)
+batch = np.array([[1, int(sys.argv[2])]]), np.ones([1, 2, 1])
+model.fit((batch for _ in range(2)), verbose=0)
 """
 
 
