@@ -57,8 +57,11 @@ def steps_per_call(model: Any) -> int:
     return 1 if model._steps_per_execution is None else int(model._steps_per_execution.numpy())
 
 
-def first_epoch(model: Any, arguments: Mapping[str, Any]) -> int:
-    return getattr(model, "_initial_epoch", None) or arguments["initial_epoch"]
+def passes_batches(model: Any) -> bool:
+    """Whether the traced step is given a batch. Before Keras 3.16 it is given the iterator."""
+    if not is_keras_3(model) or steps_per_call(model) != 1:
+        return False
+    return tuple(map(int, sys.modules["keras"].__version__.split(".")[:2])) >= (3, 16)
 
 
 def reads_checkpoints(model: Any) -> bool:

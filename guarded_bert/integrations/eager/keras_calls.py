@@ -204,9 +204,7 @@ class KerasCall:
             spec = getattr(dataset, "element_spec", None)
             input.names = input.names or names_in(spec)
             is_single = type(self.model.distribute_strategy).__name__.startswith("_Default")
-            input.is_observed = (
-                keras.is_keras_3(self.model) and is_single and keras.steps_per_call(self.model) == 1
-            )
+            input.is_observed = is_single and keras.passes_batches(self.model)
             if not input.is_observed and can_tap(dataset) and needs_tap(input, spec):
                 tap = Tap(self._monitor)
                 tapped, self.taps[input], input.is_observed = tap.on(dataset), tap, True
@@ -218,6 +216,7 @@ class KerasCall:
             self._before_first_step()
         feed = input.feeds.get(trace.indices)
         if feed is None:
+            input.is_observed &= input in self.taps or bool(trace.arguments)
             feed = Feed(input, trace.indices, trace.of_one_input())
             is_alike = self.validation and self.validation.names[:2] == input.names[:2]
             self._monitor.on_feed(self.loop, feed, self.validation if is_alike else None)
