@@ -101,7 +101,7 @@ def add_functions(functions: Sequence[Any]) -> None:
 
 
 def eagerly() -> Any:
-    """Unlike `init_scope`, it also leaves a graph that is no function's."""
+    """Runs ops eagerly even inside `Graph.as_default()`, which `tf.init_scope` does not."""
     from tensorflow.python.eager import context
 
     return context.eager_mode()

@@ -216,6 +216,7 @@ class KerasCall:
             self._before_first_step()
         feed = input.feeds.get(trace.indices)
         if feed is None:
+            # Without a tap, only a step that takes its batch as arguments shows it to the guard.
             input.is_observed &= input in self.taps or bool(trace.arguments)
             feed = Feed(input, trace.indices, trace.of_one_input())
             is_alike = self.validation and self.validation.names[:2] == input.names[:2]
