@@ -12,6 +12,7 @@ from __future__ import annotations
 import signal
 from typing import Sequence
 
+from ..diagnose.imports.from_error import check_import_error
 from ..findings import GuardError, Report
 from ..findings.render import render
 from ..jobs.unknown_flags import check_leftovers
@@ -49,4 +50,12 @@ def run(words: Sequence[str]) -> Outcome:
     policy = training_flags.policy(args)
     schedule = Schedule(*(getattr(args, name) for name in Schedule._fields))
     findings = [*check_leftovers(rest, args.names), *training_flags.check_schedule(args)]
-    return pretrain(training_flags.job(args), schedule, policy, Report.of(findings, policy))
+    try:
+        return pretrain(training_flags.job(args), schedule, policy, Report.of(findings, policy))
+    except Exception as error:
+        # The trainer imports TensorFlow only once the checks have passed.
+        original = error.__context__ if isinstance(error, GuardError) else error
+        no_tensorflow = check_import_error(original) if original else None
+        if no_tensorflow:
+            Report.of([no_tensorflow]).raise_for_errors()
+        raise

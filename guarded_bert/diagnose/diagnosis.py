@@ -13,6 +13,8 @@ from ..findings import ERROR, Finding, Flags
 from ..findings.rules import RULES
 from ..findings.text import clip, listing
 from .context import CONTEXT, LogContext
+from .imports.from_error import check_import_error
+from .imports.from_log import IMPORT_PHRASES, failed_import
 from .phrases import Hits, find_phrases
 from .silent_faults import SETTLED_BY, SIGNS, silent_faults
 from .symptoms import SYMPTOMS
@@ -24,7 +26,12 @@ _RUN_AS_TENSORFLOW_1 = (
     "3.7 with protobuf<3.21"
 )
 
-_PHRASES = {**{name: symptom.phrase for name, symptom in SYMPTOMS.items()}, **CONTEXT, **SIGNS}
+_PHRASES = {
+    **{name: symptom.phrase for name, symptom in SYMPTOMS.items()},
+    **CONTEXT,
+    **SIGNS,
+    **IMPORT_PHRASES,
+}
 
 # What a finding explains away, because TensorFlow prints it for the same fault.
 _CONSEQUENCES = {
@@ -56,7 +63,8 @@ def diagnose(
     """
     found = find_phrases(chunks, _PHRASES)
     log = LogContext(found, script, files)
-    by_rule: dict[str, Finding] = {}
+    no_tensorflow = failed_import(log)
+    by_rule = {no_tensorflow.rule: no_tensorflow} if no_tensorflow else {}
     for name, symptom in SYMPTOMS.items():
         if name in found and (not symptom.only_with or symptom.only_with in found):
             by_rule.setdefault(symptom.rule, _finding(symptom, found[name], log))
@@ -75,13 +83,17 @@ def diagnose_error(
     error: BaseException, script: Flags | None = None, files: Mapping[str, str] = {}
 ) -> list[Finding]:
     """From the error's text and the line that raised it, which is all that a KeyError has."""
+    no_tensorflow = check_import_error(error)
+    if no_tensorflow:
+        return [no_tensorflow]
     stack = list(traceback.walk_tb(error.__traceback__))
     frames = stack[-1:]
     raised_by = traceback.StackSummary.extract(iter(frames))
     code = "".join(frame.line or "" for frame in raised_by if isinstance(error, KeyError))
     modules = {frame.f_globals.get("__name__") for frame, _ in stack}
     garden = "".join(f"{name}\n" for name in modules if str(name).startswith("official."))
-    findings = diagnose([f"{garden}{code}\n{type(error).__name__}: {error}"], script, files)
+    text = f"Traceback (most recent call last):\n{garden}{code}\n{type(error).__name__}: {error}"
+    findings = diagnose([text], script, files)
     labels = [
         f"{name} has {listing(map(repr, table), 8)}"
         for frame, _ in frames

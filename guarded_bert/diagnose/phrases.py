@@ -9,7 +9,7 @@ import re
 from typing import BinaryIO, Dict, Iterable, Iterator, Mapping, NamedTuple, Pattern
 
 _CHUNK = 1 << 18
-_LONGEST_MATCH = 8 << 10
+_LONGEST_MATCH = 16 << 10
 _MOST_VARIANTS = 2048
 _LONGEST_COLOUR = 23
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")

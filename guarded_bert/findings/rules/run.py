@@ -208,15 +208,23 @@ RULES = (
     Rule(
         "tensorflow-version",
         "error",
-        "The script needs another version of TensorFlow",
-        meaning="tf.contrib and the top-level 1.x names went with TensorFlow 2.0, and Estimator "
-        "with 2.16.",
-        fix="Try `guarded-bert run --tf1 SCRIPT`. Otherwise use TensorFlow 1.15 on Python 3.7 for "
+        "TensorFlow cannot be imported, or the script needs another version",
+        meaning="TensorFlow is missing, or fails beside another package, most often NumPy or "
+        "protobuf. pip does not prevent that: 2.22 allows NumPy 2.6 and 1.15 allows protobuf 4, "
+        "and neither pair imports. Where a log lacks the versions, `diagnose` gives the ranges "
+        "that fail in that way. Or the script uses a name that is gone: tf.contrib and the "
+        "top-level 1.x names went with TensorFlow 2.0, and Estimator with 2.16.",
+        fix="For a failed import, run the `pip` command in the finding. For a missing name, try "
+        "`guarded-bert run --tf1 SCRIPT`. Otherwise use TensorFlow 1.15 on Python 3.7 for "
         "tf.contrib, or 2.15 on Python 3.9 to 3.11 for Estimator.",
         switch_off="Switching it off only restores Python's own message.",
         symptoms=(
             "module 'tensorflow' has no attribute 'contrib'",
             "module 'tensorflow' has no attribute 'estimator'",
+            "ModuleNotFoundError: No module named 'tensorflow'",
+            "'builtin_function_or_method' object has no attribute '_tf_api_names'",
+            "numpy.core.umath failed to import",
+            "Descriptors cannot be created directly",
         ),
     ),
     Rule(

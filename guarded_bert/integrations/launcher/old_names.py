@@ -11,6 +11,7 @@ import traceback
 from typing import Iterator, Sequence
 
 from ...diagnose.diagnosis import GET_ESTIMATOR
+from ...diagnose.imports.from_error import check_import_error
 from ...findings import Finding
 from ...findings.text import listing, quote
 from ...runtime.frameworks import is_framework
@@ -28,7 +29,13 @@ _PACKAGE = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v1)*\.")
 def check_missing_name(
     error: BaseException, target: str, words: Sequence[str], tf1_on: bool
 ) -> Finding | None:
-    """None unless the version is what failed. `words` follow `guarded-bert run`."""
+    """Returns a finding if TensorFlow cannot be imported or lacks an old name, and else None.
+
+    `target` is the script or module, `words` follow `guarded-bert run`, and `tf1_on` is its --tf1.
+    """
+    no_tensorflow = check_import_error(error)
+    if no_tensorflow:
+        return no_tensorflow
     match = _MISSING.match(str(error)) if isinstance(error, (AttributeError, ImportError)) else None
     if not match or "tensorflow" not in sys.modules or is_tensorflow_1():
         return None

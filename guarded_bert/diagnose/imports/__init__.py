@@ -1,0 +1,1 @@
+"""Why TensorFlow cannot be imported, from the exception or from a log."""
