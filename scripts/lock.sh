@@ -1,9 +1,19 @@
 #!/usr/bin/env bash
 # Writes requirements/locks/NAME.txt for every environment, with the newest versions allowed.
-# Usage: lock.sh. It installs uv for itself, with $PYTHON (default: python3).
+# Usage: lock.sh [--keep]. --keep only follows changed requirements, and keeps the other versions.
+# It installs uv for itself, with $PYTHON (default: python3).
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 cd "$root"
+
+case $* in
+  '') upgrade=--upgrade ;;
+  --keep) upgrade=--no-upgrade ;;
+  *)
+    echo "Usage: scripts/lock.sh [--keep]" >&2
+    exit 2
+    ;;
+esac
 
 # Wheels only, so that no compiler is needed. These have no wheel, and install without one.
 sources=gast,promise,seqeval
@@ -11,7 +21,7 @@ sources=gast,promise,seqeval
 # Usage: write_lock NAME PYTHON_VERSION INPUT [UV ARGUMENTS]
 write_lock() {
   echo "Locking $1" >&2
-  "$venv/bin/uv" pip compile --quiet --upgrade --custom-compile-command scripts/lock.sh \
+  "$venv/bin/uv" pip compile --quiet "$upgrade" --custom-compile-command scripts/lock.sh \
     --python "$venv/bin/python" --python-version "$2" --python-platform x86_64-manylinux_2_28 \
     --only-binary :all: --no-binary "$sources" --no-annotate \
     --output-file "requirements/locks/$1.txt" \
