@@ -11,7 +11,9 @@ from ..phrases import Phrase, phrase
 RULE = "tensorflow-version"
 NEWEST_TENSORFLOW = ("tensorflow", "numpy<2.6")  # What to ask pip for, to get one that imports.
 # The line that ends a traceback. One ImportError of TensorFlow's holds a whole other traceback.
-ERROR_LINE = r"(?<!except\s)\b(?P<error>[\w.]{0,80}(Error|Exception):(?!\sTraceback)[^\r\n]{0,300})"
+ERROR_LINE = (
+    r"(?P<error>([A-Z][A-Za-z]{0,40}Error|Exception):\x20\s{0,9}(?!Traceback)[^\s#][^\r\n]{0,300})"
+)
 
 
 class Clash(NamedTuple):

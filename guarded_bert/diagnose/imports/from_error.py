@@ -24,10 +24,10 @@ def check_import_error(error: BaseException) -> Finding | None:
         return check_import_error(error.__cause__) if error.__cause__ else None
     text = f"{type(error).__name__}: {error}"
     line = re.search(ERROR_LINE, text)
-    summary = line.group("error") if line else text.splitlines()[0]
+    summary = " ".join((line.group("error") if line else text).split())
     module, path = str(frames[-1].f_globals.get("__name__")), frames[-1].f_code.co_filename
     finding = installed_clash(text, module) or _unexplained(summary, path)
-    return finding.noting(f"the import failed with {clip(summary.strip(), 200)}")
+    return finding.noting(f"the import failed with {clip(summary, 200)}")
 
 
 def installed_clash(error: str, raised_in: str = "") -> Finding | None:

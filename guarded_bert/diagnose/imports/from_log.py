@@ -50,7 +50,7 @@ IMPORT_PHRASES = {
 
 def failed_import(log: LogContext) -> Finding | None:
     """Returns the finding if the log shows that TensorFlow could not be imported, and else None."""
-    errors = [variant["error"].strip() for variant in log.variants("failed-import")]
+    errors = [" ".join(variant["error"].split()) for variant in log.variants("failed-import")]
     errors = [error for error in errors if _NOT_RAISED not in error]
     if errors:
         finding = _from_this_environment(errors[-1], log) or _from_text(errors[-1], log)
