@@ -20,17 +20,17 @@ done
 python=${PYTHON:-python3}
 version=$(python_version "$python")
 
-# Usage: set_up ENVIRONMENT REQUIREMENTS
-set_up() {
-  make_environment "$1" "$python"
+# Usage: install_with REQUIREMENTS
+install_with() {
   build_wheel
   GUARDED_BERT_WHEEL=$wheel
-  install_wheel tf,convert --requirement "$root/requirements/$2.in"
+  install_wheel tf,convert --requirement "$root/requirements/$1.in"
   "$venv/bin/guarded-bert" --version
 }
 
 test_package() {
-  set_up "py$version" tests
+  make_environment "py$version" "$python"
+  install_with tests
   run_tests "$root/tests" --ignore "$root/tests/libraries" "$@"
 }
 
@@ -39,7 +39,9 @@ test_libraries() {
     echo "Skipping tests/libraries, which need Python 3.9 or later." >&2
     return
   fi
-  set_up "libraries$version" libraries
+  make_environment "libraries$version" "$python"
+  pip_install setuptools-scm  # Model Garden needs seqeval, which has no wheel and builds with this.
+  install_with libraries
   run_tests "$root/tests/libraries" --slow --dist loadfile "$@"
 }
 
