@@ -1,4 +1,4 @@
-"""Where a session's weights will really come from, and whether that is what the user meant."""
+"""Finds where a session's first weights come from, and checks that the user meant that."""
 
 from __future__ import annotations
 
@@ -10,25 +10,24 @@ from ..checkpoints.damage import DataCheck
 from ..checkpoints.format.checkpoint import OBJECT_GRAPH, Checkpoint
 from ..checkpoints.format.state_file import step_in_name
 from ..checkpoints.format.tensor_bytes import is_all_zeros
-from ..checkpoints.latest import Latest, latest_checkpoint, make_current
+from ..checkpoints.latest import Latest, latest_checkpoint
 from ..checkpoints.load_report import TRAINER_OPTIONS, LoadOptions, LoadReport, missing
 from ..checkpoints.locate import open_checkpoint
-from ..families.flags import OUTPUT
 from ..families.variables import Variable, is_slot
 from ..findings import ERROR, NOTE, Coverage, Finding, Flags, attempt
-from ..findings.text import listing, quote
+from ..findings.text import listing
 from ..records.expectation import EVALUATE, PREDICT
 from ..storage import files
 from . import resuming
-from .output_dir import newest_intact, use_another_folder
+from .recovery import add_recovery_help
 from .untrained import check_trained
 
 
 class FirstWeights(NamedTuple):
-    """All that decides a session's first weights."""
+    """Everything that decides which weights a session starts with."""
 
     variables: Sequence[Variable]  # Empty if the model is not known.
-    loads: Sequence[LoadReport] = ()
+    loads: Sequence[LoadReport] = ()  # The checkpoints that the initializers read.
     allow_missing: Collection[str] = ()
     mode: str | None = None
     output_dir: str | None = None
@@ -36,13 +35,15 @@ class FirstWeights(NamedTuple):
     resumes: bool = True  # Whether it restores output_dir's latest, if it was given none.
     deliberate: bool = False  # The script asked for `restore` itself, whatever its step.
     saved: Sequence[Variable] | None = None  # What a restore reads, if that is known.
-    incomplete: bool = False  # More may load before the first step.
-    thorough: bool = False
+    incomplete: bool = False  # Whether more may be loaded before the first step.
+    thorough: bool = False  # Whether to verify even the tensors that are not read.
     flags: Flags = Flags()
     options: LoadOptions = LoadOptions()
 
 
 class StartingWeights(NamedTuple):
+    """The result of checking a session's first weights."""
+
     findings: Sequence[Finding]
     coverage: Coverage
     origin: str  # One line on where the weights come from.
@@ -50,6 +51,7 @@ class StartingWeights(NamedTuple):
 
 
 def judge(first: FirstWeights) -> StartingWeights:
+    """Checks the checkpoint that a session will restore or, without one, its initializers."""
     latest = Latest()
     if first.output_dir and not first.restore:
         latest = latest_checkpoint(first.output_dir, first.flags)
@@ -63,72 +65,98 @@ def judge(first: FirstWeights) -> StartingWeights:
 
 
 class _Checks:
+    """The checks on one session's first weights.
+
+    As they run, they record in `coverage` what they read, and in `origin` where the weights come
+    from.
+    """
+
     def __init__(self, first: FirstWeights) -> None:
         self._first = first
+        self._only_infers = first.mode in (EVALUATE, PREDICT)
         self.coverage = Coverage()
         self.origin = "the weights start from their initializers"
 
     def initialising(self, overlooked: Finding | None) -> Iterator[Finding]:
-        """`overlooked` says why TensorFlow finds no checkpoint in output_dir."""
-        first, untrained = self._first, []
+        """Yields the findings for a session that runs its initializers and restores nothing.
+
+        `overlooked` says why TensorFlow finds no checkpoint in output_dir, if it should find one.
+        """
+        first = self._first
         if first.loads:
-            self.origin = f"the weights come from {listing(s.path for s in first.loads)}"
+            self.origin = f"the weights come from {listing(load.path for load in first.loads)}"
         for load in first.loads:
             if load.checkpoint:
-                yield from self._data(load.checkpoint, None if first.saved is None else load.loaded)
-        if first.variables and not first.incomplete:
-            yield from check_load(first.variables, first.loads, first.allow_missing, first.flags)
+                read = None if first.saved is None else load.loaded
+                yield from self._check_data(load.checkpoint, read)
+
+        untrained = []
         if not first.incomplete:
-            untrained = self._untrained(missing(first.variables, first.loads), None)
+            if first.variables:
+                yield from check_load(
+                    first.variables, first.loads, first.allow_missing, first.flags
+                )
+            untrained = self._check_trained(missing(first.variables, first.loads), None)
         for finding in untrained:
             yield finding.following("weights-not-loaded", "checkpoint-format", "checkpoint-path")
-        is_read = {files.absolute(load.path) for load in first.loads}
-        if overlooked and files.absolute(overlooked.expected or "") not in is_read:
-            if first.mode not in (EVALUATE, PREDICT):
+
+        loaded_paths = {files.absolute(load.path) for load in first.loads}
+        if overlooked and files.absolute(overlooked.expected or "") not in loaded_paths:
+            if not self._only_infers:
                 yield overlooked
             elif overlooked.severity == ERROR:
                 yield overlooked if untrained else overlooked.softened("nothing is restored")
 
     def restoring(self, prefix: str) -> Iterator[Finding]:
+        """Yields the findings for a session that restores the checkpoint `prefix`."""
         first = self._first
         self.origin = f"the weights come from {prefix}"
         checkpoint, problems = open_checkpoint(prefix, first.flags)
-        folder = (
-            first.output_dir
-            if resuming.is_in(first.output_dir, prefix) or not first.restore
-            else None
-        )
+        is_in_output_dir = resuming.is_in(first.output_dir, prefix) or not first.restore
+        folder = first.output_dir if is_in_output_dir else None
         if checkpoint is None:
-            yield from (self._add_recovery_help(problem, folder) for problem in problems)
+            yield from self._with_help(problems, prefix, folder)
             return
         step = checkpoint.step()
-        step = step_in_name(prefix) if step is None else step
-        self.origin += "" if step is None else f", at step {step}"
-        # An object-based checkpoint is matched by another route than names.
+        if step is None:
+            step = step_in_name(prefix)
+        if step is not None:
+            self.origin += f", at step {step}"
+
+        # The variables of an object-based checkpoint are not matched by their names.
         saved = None if OBJECT_GRAPH in checkpoint.tensors else first.saved
         mismatch = resuming.mismatch(checkpoint, saved or (), first.variables, folder, first.flags)
         if mismatch:
             yield mismatch
             return
         read = {variable.name: variable.name for variable in saved} if saved else None
-        yield from (self._add_recovery_help(each, folder) for each in self._data(checkpoint, read))
-        if step != 0:
-            if first.mode not in (EVALUATE, PREDICT):
-                yield from resuming.notes_on_resuming(first.loads, checkpoint, step)
-            return
+        yield from self._with_help(self._check_data(checkpoint, read), prefix, folder)
+        if step == 0:
+            yield from self._check_step_zero(checkpoint, prefix, folder)
+        elif not self._only_infers:
+            yield from resuming.notes_on_resuming(first.loads, checkpoint, step)
+
+    def _check_step_zero(
+        self, checkpoint: Checkpoint, prefix: str, folder: str | None
+    ) -> Iterator[Finding]:
+        """Yields the findings for a checkpoint of step 0, which may hold untrained weights."""
+        first = self._first
         if folder and not first.deliberate:
             yield from resuming.leftovers(first.loads, checkpoint, folder, first.flags)
         fresh = missing(first.variables, first.loads)
-        vectors = (checkpoint.tensors.get(v.name) for v in fresh if v.name.endswith("bias"))
+        biases = (checkpoint.tensors.get(v.name) for v in fresh if v.name.endswith("bias"))
         # Converted weights may be saved at step 0 too, but their biases are not all zero.
-        if step_in_name(prefix) == 0 and all(is_all_zeros(bias) for bias in vectors if bias):
-            for finding in self._untrained(fresh, prefix):
+        if step_in_name(prefix) == 0 and all(is_all_zeros(bias) for bias in biases if bias):
+            for finding in self._check_trained(fresh, prefix):
                 if first.deliberate or first.incomplete:
                     finding = dataclasses.replace(finding, severity=NOTE, help=None)
                 yield finding.following("init-checkpoint-ignored")
 
-    def _data(self, checkpoint: Checkpoint, read: Mapping[str, str] | None) -> list[Finding]:
-        """`read` has the tensor of each variable that is loaded, or is None for all."""
+    def _check_data(self, checkpoint: Checkpoint, read: Mapping[str, str] | None) -> list[Finding]:
+        """Returns the damage in the tensors that are read.
+
+        `read` maps each loaded variable to its tensor. None means that all tensors are read.
+        """
         variables, weights = self._first.variables, None
         if read is not None and variables:
             trained = {variable.name for variable in variables if variable.trainable}
@@ -140,21 +168,23 @@ class _Checks:
         self.coverage += check.coverage
         return findings
 
-    def _untrained(self, fresh: Sequence[Variable], restored: str | None) -> list[Finding]:
+    def _check_trained(self, fresh: Sequence[Variable], restored: str | None) -> list[Finding]:
+        """Returns `untrained-model` if the job would evaluate or predict with `fresh` weights."""
         first = self._first
         if first.mode not in (EVALUATE, PREDICT):
             return []
         arguments = (first.variables, first.loads, first.output_dir, first.flags)
         return list(check_trained(first.mode, fresh, restored, *arguments))
 
-    def _add_recovery_help(self, finding: Finding, folder: str | None) -> Finding:
-        if finding.severity != ERROR or not folder:
-            return finding
-        first, intact = self._first, newest_intact(folder)
-        elsewhere = use_another_folder(folder, first.flags)
-        help = f"no checkpoint there is intact; to start over, {elsewhere}"
-        if intact:
-            help = f"the newest intact checkpoint is {quote(intact)}: {make_current(intact)}"
-            help += ", or pass --guard_resume_from_intact" * (first.options == TRAINER_OPTIONS)
-        note = f"this is the checkpoint in {first.flags.name(OUTPUT, folder)} that the job restores"
-        return dataclasses.replace(finding.noting(note), help=help)
+    def _with_help(
+        self, findings: Sequence[Finding], prefix: str, folder: str | None
+    ) -> Iterator[Finding]:
+        """Yields the findings, with help on recovery if `prefix` is in the job's own `folder`."""
+        flags, is_trainer = self._first.flags, self._first.options == TRAINER_OPTIONS
+        for finding in findings:
+            if folder:
+                yield add_recovery_help(
+                    finding, prefix, flags, output_dir=folder, is_trainer=is_trainer
+                )
+            else:
+                yield finding

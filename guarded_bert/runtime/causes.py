@@ -14,7 +14,7 @@ from ..checkpoints.damage import checkpoint_errors
 from ..families.flags import INIT, INPUT
 from ..findings import ERROR, Finding
 from ..findings.text import clip, listing, plural
-from ..jobs.object_restore import add_recovery_help
+from ..jobs.recovery import add_recovery_help
 from ..records.format.example import FLOAT, INT64
 from ..records.input_check import InputCheck
 from ..records.rules.input_paths import no_input_files
