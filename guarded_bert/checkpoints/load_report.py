@@ -1,4 +1,4 @@
-"""What one load did to a model: the keys that are loaded, missing, unexpected and mismatched."""
+"""What a load did to a model: which weights are loaded, missing, unexpected or mismatched."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ Saved = Union[Tensor, Variable]
 
 
 class LoadOptions(NamedTuple):
-    """How the code that loads a checkpoint spells our options. Empty for one that it lacks."""
+    """How the user would ask for each loading option, for use in help.
+
+    A field is empty if the code that loads the checkpoint has no such option.
+    """
 
     allow_missing: str = ""
     fresh_head: str = ""
@@ -28,43 +31,56 @@ TRAINER_OPTIONS = LoadOptions("", "--guard_fresh_head", "--guard_grow_vocab")
 
 
 class Pair(NamedTuple):
+    """A variable of the model, and the saved tensor that it is loaded from."""
+
     variable: Variable
     tensor: Saved
 
     @property
     def fits(self) -> bool:
-        shape, saved = self.variable.shape, self.tensor.shape or ()
-        same_shape = shape is None or (
-            len(shape) == len(saved) and all(a in (None, b) for a, b in zip(shape, saved))
+        """Whether both have the same type and shape. An unknown size matches any size."""
+        shape, saved_shape = self.variable.shape, self.tensor.shape or ()
+        if self.variable.dtype != self.tensor.dtype:
+            return False
+        if shape is None:
+            return True
+        return len(shape) == len(saved_shape) and all(
+            size in (None, saved_size) for size, saved_size in zip(shape, saved_shape)
         )
-        return same_shape and self.variable.dtype == self.tensor.dtype
 
 
 class LoadReport(NamedTuple):
+    """One load of a checkpoint or a Keras weights file into a model."""
+
     path: str
     checkpoint: Checkpoint | None = None  # None for another kind of file, or one that is unread.
     loaded: Mapping[str, str] = {}  # By variable, the tensor that it takes.
-    pairs: Sequence[Pair] = ()  # Those whose shapes are still to be compared.
+    pairs: Sequence[Pair] = ()  # The variables and tensors whose shapes are not yet checked.
     style: str = BY_NAME
     saved: Mapping[str, Saved] | None = None  # The file's weights, unless it loads by name.
     chosen: bool = False  # A pattern picked the variables, whatever the checkpoint has.
     options: LoadOptions = LoadOptions()
-    # Given the missing variables, help that loads most of them from this same file.
+    # Takes the missing variables, and returns help that loads most of them from this same file.
     find_match: Callable[[Sequence[Variable]], str | None] = lambda missing: None
 
     @property
     def is_readable(self) -> bool:
+        """Whether the guard knows which tensors the file holds."""
         return self.checkpoint is not None or self.saved is not None
 
     @property
     def tensors(self) -> Mapping[str, Saved]:
+        """The file's tensors by name, or none if it could not be read."""
         if self.saved is not None:
             return self.saved
         return self.checkpoint.tensors if self.checkpoint else {}
 
     @property
     def weights(self) -> dict[str, Saved]:
-        """Without counters, and without an optimizer's slots, which lie below their weights."""
+        """The file's weights: its tensors without counters and optimizer slots.
+
+        A tensor whose name lies below another tensor's name is taken for a slot.
+        """
         tensors = self.tensors
         return {
             name: tensor
@@ -74,27 +90,30 @@ class LoadReport(NamedTuple):
 
     @property
     def unexpected(self) -> dict[str, Saved]:
+        """The file's weights that no variable loads."""
         used = set(self.loaded.values())
         return {name: tensor for name, tensor in self.weights.items() if name not in used}
 
     @property
     def mismatched(self) -> list[Pair]:
+        """The pairs whose shapes or types differ."""
         return [pair for pair in self.pairs if not pair.fits]
 
     def is_of_another_model(self, variables: Sequence[Variable]) -> bool:
-        """Whether both have a stack of layers, and no layer of the file's is loaded."""
+        """Returns whether the model and the file both have stacked layers, and none is loaded."""
         ours = blocks.stacked({variable.name: variable.shape for variable in variables})
         theirs = blocks.stacked({name: tensor.shape for name, tensor in self.weights.items()})
         is_unused = set(self.loaded.values()).isdisjoint(theirs)
         return bool(ours and theirs) and is_unused and self.loaded.keys().isdisjoint(ours)
 
     def another_model(self) -> str:
+        """Returns a note that the checkpoint is of another model, naming its family if known."""
         relative = relative_with(self.tensors)
         return "the checkpoint is of another model" + (f", probably {relative}" if relative else "")
 
 
 def missing(variables: Sequence[Variable], loads: Sequence[LoadReport]) -> list[Variable]:
-    """The weights that still have the value of their initializer."""
+    """Returns the weights that neither a load nor the script has given a value."""
     return [
         variable
         for variable in variables
@@ -105,7 +124,10 @@ def missing(variables: Sequence[Variable], loads: Sequence[LoadReport]) -> list[
 
 
 def overlaid(loads: Sequence[LoadReport], later: LoadReport) -> list[LoadReport]:
-    """The loads after one more, which wins over the earlier ones."""
+    """Returns the loads with `later` added, which overrides them for the variables it sets.
+
+    Loads of the same file are merged, and a load that is wholly overridden is dropped.
+    """
     result = []
     for load in loads:
         kept = {name: tensor for name, tensor in load.loaded.items() if name not in later.loaded}
@@ -117,7 +139,7 @@ def overlaid(loads: Sequence[LoadReport], later: LoadReport) -> list[LoadReport]
 
 
 def is_allowed(name: str, patterns: Collection[str]) -> bool:
-    """Whether a name, a scope or a wildcard pattern covers the variable."""
+    """Returns whether one of the names, scopes or wildcard patterns covers the variable."""
     return any(
         fnmatch.fnmatchcase(name, pattern) or name.startswith(pattern.rstrip("/") + "/")
         for pattern in patterns
@@ -125,6 +147,7 @@ def is_allowed(name: str, patterns: Collection[str]) -> bool:
 
 
 def folded(some: Sequence[Variable], variables: Sequence[Variable], most: int = 4) -> str:
+    """Lists `some` of the model's `variables` in at most `most` entries, with layers folded."""
     weights = [variable.shown for variable in variables if variable.trainable]
     return listing(fold_names(dict.fromkeys(variable.shown for variable in some), weights), most)
 
@@ -132,13 +155,14 @@ def folded(some: Sequence[Variable], variables: Sequence[Variable], most: int = 
 class WeightsSummary(NamedTuple):
     """Where a model's weights came from."""
 
-    loaded: Mapping[str, int]  # By file.
-    assigned: int  # By the script itself.
-    new: Sequence[Variable]
+    loaded: Mapping[str, int]  # How many variables each file has set.
+    assigned: int  # How many the script has set itself.
+    new: Sequence[Variable]  # The weights that keep their initial values.
     variables: Sequence[Variable]
 
     @classmethod
     def of(cls, variables: Sequence[Variable], loads: Sequence[LoadReport]) -> WeightsSummary:
+        """Returns the summary for a model's variables after the given loads."""
         loaded = {name for load in loads for name in load.loaded}
         given = [v for v in variables if v.trainable and v.start == "data" and v.name not in loaded]
         counts = {load.path: len(load.loaded) for load in loads}
@@ -151,5 +175,6 @@ class WeightsSummary(NamedTuple):
         return f"loaded {files}{assigned}; {len(self.new) or 'none'} newly initialised{names}"
 
     def to_dict(self) -> dict[str, object]:
+        """Returns the summary as it appears in JSON output."""
         new = [variable.shown for variable in self.new]
         return {"loaded": dict(self.loaded), "assigned": self.assigned, "newly_initialised": new}

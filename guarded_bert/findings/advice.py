@@ -1,4 +1,4 @@
-"""Help in a program's own words: which flag or key holds a value, and how to change that."""
+"""Words help in a program's own terms: which flag or key holds a value, and how to change it."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any, Callable, Collection, Mapping, NamedTuple, Sequence
 
 from .text import flag, listing, quote
 
-# What the names of an input's settings call its role.
-_ROLES = {
+# By mode, the words in a setting's name that tie it to that mode, as in `dev_file`.
+_MODE_WORDS = {
     "train": {"train", "training"},
     "evaluate": {"val", "valid", "validation", "eval", "evaluation", "dev", "test"},
     "predict": {"predict", "prediction", "infer", "inference", "test"},
@@ -27,6 +27,8 @@ class Setting(NamedTuple):
 
 
 class Change(NamedTuple):
+    """A setting, the value that it has, and the value that it should have."""
+
     setting: Setting
     old: object
     new: object
@@ -49,31 +51,38 @@ class Flags(NamedTuple):
     read_keys: Callable[[], Sequence[Key]] = tuple  # Called only if no flag has the answer.
 
     def holding(self, setting: Setting, value: object) -> str | None:
-        """The one flag that holds this value, or the full path of the one key that does."""
+        """Returns the flag or the key's full path that holds this value, if just one does."""
         found = self._holders(setting, value)
         return found[0].path if len(found) == 1 else None
 
     def name(self, setting: Setting, value: object) -> str:
-        """What a message calls the setting."""
+        """Returns what a message should call the setting: its flag, its key, or plain words."""
         found = self._holders(setting, value)
         if len(found) != 1:
             return setting.words
         return found[0].path if found[0].place else found[0].path.rpartition(" ")[2]
 
     def usual(self, setting: Setting) -> str | None:
-        """The setting's usual flag as this program spells it, whatever it holds."""
+        """Returns the setting's usual flag as this program spells it, or None if it has none."""
         names = [setting.flag] if self.values is None else self.values
-        return next((name for name in names if _plain(name) == setting.flag), None)
+        return next((name for name in names if _last_name(name) == setting.flag), None)
 
     def with_keys(self, name: str, defaults: Mapping[str, object]) -> Flags:
-        """For a flag that holds a JSON object, in which the program also takes these keys."""
-        given = (self.values or {}).get(name) or "{}"
-        keys = {f"{name} {key}": value for key, value in defaults.items()}
-        extended = {**(self.values or {}), name: given, **(keys if given[:1] == "{" else {})}
-        return self._replace(values=extended)
+        """Returns a copy that knows which keys the JSON object in the flag `name` may have.
+
+        `defaults` has the value of each key that the object leaves out.
+        """
+        values = dict(self.values or {})
+        values[name] = values.get(name) or "{}"
+        if values[name][:1] == "{":
+            values.update({f"{name} {key}": value for key, value in defaults.items()})
+        return self._replace(values=values)
 
     def advise(self, *changes: Change) -> str:
-        """`pass --flag=value`, `set key to value in file`, or the same in words."""
+        """Returns how to make the changes: `pass --flag=value` or `set key to value in file`.
+
+        If it is unclear which flag or key holds a setting, the advice is in plain words.
+        """
         holders = [self._holders(setting, old) for setting, old, _ in changes]
         if any(len(found) != 1 for found in holders):
             return f"set {' and '.join(map(_in_words, changes, holders))}"
@@ -85,78 +94,101 @@ class Flags(NamedTuple):
             if holder.place:
                 edits.setdefault(holder.place, []).append(f"{holder.path} to {quote(str(new))}")
             elif key:
-                document = documents.setdefault(name, _document((self.values or {})[name]))
+                document = documents.setdefault(name, _json_object((self.values or {})[name]))
                 document[key] = new
                 words[name] = f"--{name} {quote(json.dumps(document))}"
             else:
                 words[name] = flag(name, new)
         steps = [f"set {listing(keys)} in {place}" for place, keys in edits.items()]
-        return ", and ".join(steps + [f"pass {' '.join(words.values())}"] * bool(words))
+        if words:
+            steps.append(f"pass {' '.join(words.values())}")
+        return ", and ".join(steps)
 
     def _holders(self, setting: Setting, value: object) -> list[Key]:
-        """The flags or keys that could be meant. A flag is a Key without a place."""
+        """Returns the flags or keys that may hold the setting. A flag is a Key with no place."""
         if self.values is None:
             return [Key(setting.flag, value, "")] if setting.flag else []
 
         def holds(key: Key) -> bool:
-            last = _plain(key.path)
-            return _same(key.value, value) and (last == setting.flag or last not in self.taken)
+            last = _last_name(key.path)
+            return _is_same_value(key.value, value) and (
+                last == setting.flag or last not in self.taken
+            )
 
         def is_named_like_it(key: Key) -> bool:
-            last = _plain(key.path)
+            last = _last_name(key.path)
             return last == setting.flag or re.search(setting.hint, last.lower()) is not None
 
         flags = list(filter(holds, (Key(*item, "") for item in self._settings().items())))
         found = list(filter(is_named_like_it, flags))
         if not found:
-            # A file has many numbers, so one of them may be equal by chance. A path cannot be.
+            # A number in a file may be equal by chance, so its key's name must fit too. A path's
+            # key may have any name.
             keys = list(filter(holds, self.read_keys()))
             paths = keys if isinstance(value, str) else []
             found = list(filter(is_named_like_it, keys)) or flags or paths
+        return self._most_likely(found, setting)
+
+    def _most_likely(self, found: list[Key], setting: Setting) -> list[Key]:
+        """Narrows the keys to those of this mode, else of no mode, then to the usual name."""
         preferences: list[Callable[[Key], object]] = [
-            lambda key: self.mode in _roles(key.path),
-            lambda key: self.mode and not _roles(key.path),
-            lambda key: _plain(key.path) == setting.flag,
+            lambda key: self.mode in _modes_in(key.path),
+            lambda key: self.mode and not _modes_in(key.path),
+            lambda key: _last_name(key.path) == setting.flag,
         ]
         for is_preferred in preferences:
             found = list(filter(is_preferred, found)) or found
         return found
 
     def _settings(self) -> dict[str, Any]:
-        """The flags, and as "flag key" the keys of those that hold a JSON object."""
+        """Returns the flags' values, and those of the keys in JSON flags as "flag key"."""
         flags = self.values or {}
-        keys = {f"{n} {key}": v for n, held in flags.items() for key, v in _document(held).items()}
+        keys = {
+            f"{n} {key}": v for n, held in flags.items() for key, v in _json_object(held).items()
+        }
         return {**flags, **keys}
 
 
 def _in_words(change: Change, guesses: Sequence[Key]) -> str:
+    """Describes a change in plain words, with the flags or keys that are probably meant."""
     wish = f"{change.setting.words} to {quote(str(change.new))}"
     if not 0 < len(guesses) <= _MOST_GUESSES:
         return wish
     places: dict[str, list[str]] = {}
     for key in guesses:
         places.setdefault(key.place, []).append(key.path if key.place else f"--{key.path}")
-    where = (" or ".join(names) + f" in {place}" * bool(place) for place, names in places.items())
+    where = []
+    for place, names in places.items():
+        either = " or ".join(names)
+        where.append(f"{either} in {place}" if place else either)
     return f"{wish} (probably {', or '.join(where)})"
 
 
-def _roles(name: str) -> list[str]:
+def _modes_in(name: str) -> list[str]:
+    """Returns the modes that a setting's name mentions, in snake case or camel case."""
     words = re.findall("[A-Z]?[a-z]+|[A-Z]+", name)
-    return [mode for mode, marks in _ROLES.items() if marks.intersection(map(str.lower, words))]
+    return [
+        mode
+        for mode, mode_words in _MODE_WORDS.items()
+        if mode_words.intersection(map(str.lower, words))
+    ]
 
 
-def _plain(name: str) -> str:
+def _last_name(name: str) -> str:
+    """Returns the last part of a key's path, with dashes as underscores."""
     return re.split("[ .]", name)[-1].replace("-", "_")
 
 
-def _document(value: object) -> dict[str, object]:
+def _json_object(value: object) -> dict[str, object]:
+    """Returns the JSON object that a flag's value holds, or an empty one."""
     try:
         return json.loads(value) if isinstance(value, str) and value.startswith("{") else {}
     except ValueError:
         return {}
 
 
-def _same(held: object, value: object) -> bool:
+def _is_same_value(held: object, value: object) -> bool:
+    """Returns whether two values are the same path, or else read the same as text."""
     if isinstance(value, str) and value and isinstance(held, (str, os.PathLike)) and held:
         return os.path.abspath(held) == os.path.abspath(value)
     return str(held) == str(value)

@@ -1,4 +1,4 @@
-"""One cause of trouble, with its evidence and its fix."""
+"""The Finding class: one cause of trouble, with its evidence and its fix."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ SEVERITIES = (ERROR, WARNING, NOTE)
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """The message stands alone, the notes give evidence, and only the help gives the fix.
+    """One cause of trouble, with its evidence and its fix.
+
+    The message stands alone, the notes give evidence, and only the help gives the fix. Empty notes
+    are dropped.
 
     `record` counts from 0, `offset` is where the record starts, `name` is a feature or variable,
     and `count` is how many files, variables or log entries the cause touches.
@@ -43,26 +46,29 @@ class Finding:
         object.__setattr__(self, "notes", tuple(note for note in self.notes if note))
 
     def noting(self, *notes: str) -> Finding:
-        """A copy with more evidence."""
+        """Returns a copy with these notes added."""
         return dataclasses.replace(self, notes=self.notes + notes)
 
     def softened(self, reason: str) -> Finding:
-        """An error as a warning, for a fault that this run will not hit."""
+        """Returns an error as a warning, with `reason` as a note on why the job may be fine.
+
+        Warnings and notes are returned unchanged.
+        """
         if self.severity != ERROR:
             return self
         return dataclasses.replace(self.noting(reason), severity=WARNING)
 
     def following(self, *rules: str) -> Finding:
-        """A copy that is only a consequence where one of these rules has an error."""
+        """Returns a copy that a report leaves out if it has an error of one of these rules."""
         return dataclasses.replace(self, follows_from=self.follows_from + rules)
 
     def to_dict(self) -> dict[str, Any]:
-        """The finding as it appears in JSON output."""
+        """Returns the finding as it appears in JSON output."""
         fields = {"rule": self.rule, "severity": self.severity, **vars(self)}
         del fields["follows_from"], fields["throughout"]
         return {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
 
 
 def unchecked(what: str, why: str, path: str | None = None, help: str | None = None) -> Finding:
-    """The warning for something that the guard cannot see into."""
+    """Returns the warning that the guard could not check `what`, and `why`."""
     return Finding("unchecked", f"{what} went unchecked: {why}", path=path, help=help)

@@ -1,4 +1,4 @@
-"""Findings as plain text."""
+"""Formats findings as plain text."""
 
 from __future__ import annotations
 
@@ -9,7 +9,11 @@ from .text import printable
 
 
 def render(findings: Sequence[Finding], max_lines: int | None = None) -> str:
-    """The findings in full, or with as much evidence as fits in `max_lines`."""
+    """Returns the findings as text, shortened if needed to fit in `max_lines`.
+
+    Notes are dropped first, then findings shrink to one line each, and last of all some are left
+    out.
+    """
     text = "\n\n".join("\n".join(_lines(finding)) for finding in findings)
     if max_lines is None or text.count("\n") < max_lines:
         return text
@@ -17,7 +21,11 @@ def render(findings: Sequence[Finding], max_lines: int | None = None) -> str:
         lines = [line for finding in findings for line in _lines(finding, notes)]
         if len(lines) <= max_lines:
             return "\n".join(lines)
-    # Every cause is still named: the least severe shrink to one line first.
+    return _shrunk(findings, max_lines)
+
+
+def _shrunk(findings: Sequence[Finding], max_lines: int) -> str:
+    """Fits findings without notes in `max_lines`, shrinking the least severe to one line first."""
     blocks = [_lines(finding, 0) for finding in findings]
     for index in reversed(range(len(blocks))):
         if sum(map(len, blocks)) > max_lines:
@@ -30,6 +38,7 @@ def render(findings: Sequence[Finding], max_lines: int | None = None) -> str:
 
 
 def _lines(finding: Finding, notes: int | None = None) -> list[str]:
+    """Returns the lines of one finding, with at most `notes` of its notes."""
     lines = [f"{finding.severity}[{finding.rule}]: {finding.message}"]
     if finding.path is not None:
         place = [finding.path]

@@ -1,4 +1,4 @@
-"""All that a check found and covered, and the exception that carries it."""
+"""The report of what a check found and covered, and the exception that carries it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .text import byte_size, plural, printable
 
 JSON_VERSION = 1
 
-_HOME = os.path.dirname(os.path.dirname(__file__))
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Coverage:
         if self.rows:
             parts.append(f"{plural(self.rows, 'row')} in memory")
         if self.batches:
-            parts.append(f"{self.batches:,} batch{'es' * (self.batches > 1)}")
+            noun = "batches" if self.batches > 1 else "batch"
+            parts.append(f"{self.batches:,} {noun}")
         if self.tensors:
             parts.append(plural(self.tensors, "checkpoint tensor"))
         read = " and ".join(parts) or "no records or tensors"
@@ -78,21 +79,25 @@ class Report:
         policy: Policy | None = None,
         coverage: Coverage | None = None,
     ) -> Report:
-        """A report of the findings as the policy weighs them."""
+        """Returns a report of the findings, after applying the policy to them."""
         findings, coverage = list(findings), coverage or Coverage()
         if any(finding.rule == "unchecked" for finding in findings):
             coverage = dataclasses.replace(coverage, complete=False)
-        return cls(_ordered((policy or Policy()).apply(findings)), coverage)
+        return cls(_distinct_by_severity((policy or Policy()).apply(findings)), coverage)
 
     def __add__(self, other: Report) -> Report:
-        return Report(_ordered(self.findings + other.findings), self.coverage + other.coverage)
+        return Report(
+            _distinct_by_severity(self.findings + other.findings), self.coverage + other.coverage
+        )
 
     @property
     def errors(self) -> tuple[Finding, ...]:
+        """The findings that stop a job."""
         return tuple(finding for finding in self.findings if finding.severity == ERROR)
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
+        """The findings that are shown but do not stop a job, other than notes."""
         return tuple(finding for finding in self.findings if finding.severity == WARNING)
 
     @property
@@ -106,6 +111,7 @@ class Report:
             raise GuardError(self)
 
     def to_dict(self) -> dict[str, Any]:
+        """Returns the report as it appears in JSON output."""
         return {
             "version": JSON_VERSION,
             "ok": self.ok,
@@ -114,13 +120,15 @@ class Report:
         }
 
     def to_json(self) -> str:
+        """Returns the report as indented JSON."""
         return json.dumps(self.to_dict(), indent=2)
 
     def __str__(self) -> str:
         return render(self.findings)
 
 
-def _ordered(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def _distinct_by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Sorts findings by severity, dropping duplicates and the consequences of other errors."""
     distinct: list[Finding] = []
     for finding in findings:
         if finding not in distinct:
@@ -131,7 +139,10 @@ def _ordered(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 
 class GuardError(Exception):
-    """A job is doomed. `report` holds the findings, and `str(error)` is the whole message."""
+    """Raised to stop a doomed job.
+
+    `report` holds the findings, and `str(error)` is the whole message.
+    """
 
     def __init__(self, report: Report) -> None:
         self.report = report
@@ -141,11 +152,15 @@ class GuardError(Exception):
         return str(self.report)
 
     def _render_traceback_(self) -> list[str]:
-        """What IPython shows: the user's own line and the findings, without the frames between."""
+        """Returns the traceback for IPython: only the user's own line and the findings."""
         import traceback
 
         frames = traceback.extract_tb(self.__traceback__)
-        own = [f for f in frames if "site-packages" not in f.filename and _HOME not in f.filename]
+        own = [
+            f
+            for f in frames
+            if "site-packages" not in f.filename and _PACKAGE_FOLDER not in f.filename
+        ]
         where = [f"line {frame.lineno}: {printable(frame.line or '')}" for frame in own[-1:]]
         return [*where, *str(self).splitlines()]
 

@@ -1,4 +1,4 @@
-"""output_dir as a place: whether it can take a checkpoint, and which ones it holds."""
+"""Checks on the output folder: whether a job can save there, and which checkpoints it holds."""
 
 from __future__ import annotations
 
@@ -22,16 +22,25 @@ _NOT_READ = ("unreadable-file", "unchecked")
 
 
 def use_another_folder(folder: str, flags: Flags = Flags()) -> str:
+    """Returns advice to change the output folder to a path that is not in use."""
     return flags.advise(Change(OUTPUT, folder, unused_path(folder.rstrip("/") or "output")))
 
 
 def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -> Iterator[Finding]:
-    """Leaves no trace. Remote folders are not probed."""
+    """Yields the reasons why a job could not save to a folder, or probably did not mean to.
+
+    The check leaves nothing behind. Nothing is written to a remote folder.
+
+    Args:
+        folder: The output folder, which need not exist yet.
+        checkpoint_bytes: The size of one checkpoint.
+        flags: The program's flags, so that the findings can name them.
+    """
     import shutil
     import tempfile
 
-    is_hiding = is_misread_as_pattern(folder) and not prefixes_in(folder)
-    if is_hiding:
+    hides_checkpoints = is_misread_as_pattern(folder) and not prefixes_in(folder)
+    if hides_checkpoints:
         yield hiding_folder(folder, flags)
     local = files.on_this_machine(folder)
     if local is None:
@@ -44,7 +53,7 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
     while not os.path.lexists(existing):
         existing = os.path.dirname(existing)
     try:
-        # Only a real write tells: os.access says yes to root, and to a full quota.
+        # Only a real write is reliable: os.access says yes to root, and when a quota is full.
         with tempfile.TemporaryFile(dir=existing) as probe:
             probe.write(b"probe")
         space = shutil.disk_usage(existing)
@@ -58,31 +67,42 @@ def check_writable(folder: str, checkpoint_bytes: int, flags: Flags = Flags()) -
         )
         return
     typo = typo_in_new(os.path.relpath(local, existing))
-    if typo and not is_hiding:
-        found = typo_in(folder)
-        meant = None if found.is_guess else found.meant  # That one is another run's.
-        yield Finding(
-            "checkpoint-path",
-            f"{name} is probably mistyped, and the job would create {quote(folder)}",
-            severity=WARNING,
-            path=folder,
-            notes=(typo,),
-            help=flags.advise(Change(OUTPUT, folder, meant)) if meant else "type the path again",
-        )
+    if typo and not hides_checkpoints:
+        yield _mistyped_folder(folder, name, typo, flags)
     if space.total and space.free < checkpoint_bytes:  # Some mounts report no sizes at all.
-        yield Finding(
-            "output-not-writable",
-            f"one checkpoint needs {byte_size(checkpoint_bytes)}, "
-            f"but {name} has {byte_size(space.free)} free",
-            path=folder,
-            expected=checkpoint_bytes,
-            found=space.free,
-            notes=("a job keeps five checkpoints by default, and a sixth while it saves",),
-            help=f"free some space, or move {name} to a larger disk",
-        )
+        yield _not_enough_space(folder, name, checkpoint_bytes, space.free)
+
+
+def _mistyped_folder(folder: str, name: str, typo: str, flags: Flags) -> Finding:
+    """Returns the warning that the job would create a folder whose path has a typo."""
+    found = typo_in(folder)
+    # A folder that merely has a similar name belongs to another run, so it is not suggested.
+    meant = None if found.is_guess else found.meant
+    return Finding(
+        "checkpoint-path",
+        f"{name} is probably mistyped, and the job would create {quote(folder)}",
+        severity=WARNING,
+        path=folder,
+        notes=(typo,),
+        help=flags.advise(Change(OUTPUT, folder, meant)) if meant else "type the path again",
+    )
+
+
+def _not_enough_space(folder: str, name: str, needed: int, free: int) -> Finding:
+    """Returns the error that the folder's disk has no room for one checkpoint."""
+    return Finding(
+        "output-not-writable",
+        f"one checkpoint needs {byte_size(needed)}, but {name} has {byte_size(free)} free",
+        path=folder,
+        expected=needed,
+        found=free,
+        notes=("a job keeps five checkpoints by default, and a sixth while it saves",),
+        help=f"free some space, or move {name} to a larger disk",
+    )
 
 
 def check_steps_left(folder: str, last_step: int, flags: Flags = Flags()) -> Iterator[Finding]:
+    """Yields `nothing-to-train` if the folder's checkpoint has already reached `last_step`."""
     checkpoint = open_checkpoint(folder)[0] if current_prefix(folder) else None
     step = checkpoint.step() if checkpoint else None
     if checkpoint and step is not None and step >= last_step:
@@ -100,9 +120,9 @@ def check_steps_left(folder: str, last_step: int, flags: Flags = Flags()) -> Ite
 
 
 def newest_intact(folder: str) -> str | None:
-    """The checkpoint with the highest step whose every tensor verifies.
+    """Returns the prefix of the folder's newest checkpoint whose tensors are all intact.
 
-    None if a later one could not be read, since that one may be intact.
+    Returns None if there is none, or if a newer one could not be read and so may be intact.
     """
     for prefix in prefixes_in(folder):
         checkpoint, findings = _verify(prefix)
@@ -116,16 +136,21 @@ def newest_intact(folder: str) -> str | None:
 
 
 def intact_fallback(folder: str) -> str | None:
-    """What to resume from instead, if the folder's state file or its checkpoint is damaged."""
+    """Returns the checkpoint to resume from if the latest one or the state file is damaged.
+
+    Returns None if nothing is damaged, or if no checkpoint is intact.
+    """
     latest = latest_checkpoint(folder)
     findings = _verify(latest.prefix)[1] if latest.prefix else filter(None, [latest.problem])
     return newest_intact(folder) if _is_damage(findings) else None
 
 
 def _verify(prefix: str) -> tuple[Checkpoint | None, list[Finding]]:
+    """Opens a checkpoint and verifies its tensors, and returns it with the findings."""
     checkpoint, findings = open_checkpoint(prefix)
     return checkpoint, DataCheck(checkpoint).findings() if checkpoint else findings
 
 
 def _is_damage(findings: Iterable[Finding]) -> bool:
+    """Returns whether the findings show damage, as opposed to a file that could not be read."""
     return any(f.severity == ERROR and f.rule not in _NOT_READ for f in findings)

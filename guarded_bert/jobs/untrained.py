@@ -1,4 +1,4 @@
-"""Evaluating or predicting with weights that no training has touched."""
+"""The `untrained-model` rule: a job would evaluate or predict with untrained weights."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from ..findings.text import listing
 from ..storage import files
 from .resuming import is_in
 
+# Limits on the search for a trained checkpoint near the output folder.
 _MOST_CANDIDATES = 10
+_MOST_SUBFOLDERS = 50
+_MOST_SIBLING_FOLDERS = 200
 
 
 def check_trained(
@@ -28,52 +31,87 @@ def check_trained(
     folder: str | None,
     flags: Flags,
 ) -> Iterator[Finding]:
-    """`fresh` load from no load. `restored` is a checkpoint of step 0, if the session has one."""
-    # What starts at a constant among loaded variables, as a marker does, leaves them as they were.
-    loaded = {name.rpartition("/")[0] for load in loads for name in load.loaded} - {""}
-    fresh = [v for v in fresh if v.start == "random" or v.name.rpartition("/")[0] not in loaded]
+    """Yields `untrained-model` if the job would use weights that were never trained.
+
+    Args:
+        mode: "evaluate" or "predict".
+        fresh: The weights that no load sets.
+        restored: The checkpoint of step 0 that the session restores, if there is one.
+        variables: All of the model's variables, or none if the model is not known.
+        loads: The loads that the variables' initializers make.
+        folder: The job's output folder.
+        flags: The program's flags, so that the finding can name them.
+    """
+    # A variable that starts at a constant beside loaded ones, such as a marker, needs no training.
+    loaded_scopes = {_scope_of(name) for load in loads for name in load.loaded} - {""}
+    fresh = [v for v in fresh if v.start == "random" or _scope_of(v.name) not in loaded_scopes]
     if not fresh and (variables or loads or restored or not folder):
         return
+
+    message = f"the job would {mode} with untrained weights"
+    if fresh:
+        message += f": {folded(fresh, variables)}"
     why = f"{restored} was saved before any training" if restored else "there is nothing to restore"
-    why += f", and {listing(s.path for s in loads)} does not supply these" if loads else ""
-    nearby = _nearby(folder, variables, loads) if folder else []
-    switch = flags.usual(DO_TRAIN)
-    help = "train first" + (f", with --{switch}" if switch else "")
-    if nearby and loads and not restored:
-        help += f"; or probably {flags.advise(Change(INIT, loads[-1].path, nearby[0]))}"
-    elif nearby and not is_in(folder, nearby[0]):
-        help += f"; or probably {flags.advise(Change(OUTPUT, folder, os.path.dirname(nearby[0])))}"
-    elif folder:
-        help += f"; or point {flags.name(OUTPUT, folder)} at the trained model"
+    if loads:
+        why += f", and {listing(load.path for load in loads)} does not supply these"
+    nearby = _trained_checkpoints_near(folder, variables, loads) if folder else []
     finding = Finding(
         "untrained-model",
-        f"the job would {mode} with untrained weights"
-        + (f": {folded(fresh, variables)}" if fresh else ""),
+        message,
         path=folder,
         name=fresh[0].name if fresh else None,
         count=len(fresh) or 1,
         notes=(why, f"trained checkpoints of this model: {listing(nearby, 3)}" if nearby else ""),
-        help=help,
+        help=_help(nearby, restored, loads, folder, flags),
     )
     parts = [encoder_part(variable.name) for variable in fresh]
     only_pooler = parts and all(part and part.is_pooler for part in parts)
     yield finding.softened("only models with a pooled output use these") if only_pooler else finding
 
 
-def _nearby(folder: str, variables: Sequence[Variable], loads: Sequence[LoadReport]) -> list[str]:
+def _scope_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def _help(
+    nearby: Sequence[str],
+    restored: str | None,
+    loads: Sequence[LoadReport],
+    folder: str | None,
+    flags: Flags,
+) -> str:
+    """Returns the advice to train first, or to use one of the trained checkpoints `nearby`."""
+    help = "train first"
+    train_flag = flags.usual(DO_TRAIN)
+    if train_flag:
+        help += f", with --{train_flag}"
+    if nearby and loads and not restored:
+        help += f"; or probably {flags.advise(Change(INIT, loads[-1].path, nearby[0]))}"
+    elif nearby and not is_in(folder, nearby[0]):
+        help += f"; or probably {flags.advise(Change(OUTPUT, folder, os.path.dirname(nearby[0])))}"
+    elif folder:
+        help += f"; or point {flags.name(OUTPUT, folder)} at the trained model"
+    return help
+
+
+def _trained_checkpoints_near(
+    folder: str, variables: Sequence[Variable], loads: Sequence[LoadReport]
+) -> list[str]:
+    """Returns trained checkpoints of this model in the folder, below it or beside it."""
     folder = folder.rstrip("/")
     parent = os.path.dirname(folder)
-    inside = [os.path.join(folder, name) for name in files.names_in(folder)[:50]]
-    beside = [os.path.join(parent, name) for name in files.names_in(parent)[:200]]
+    inside = [os.path.join(folder, name) for name in files.names_in(folder)[:_MOST_SUBFOLDERS]]
+    beside = [os.path.join(parent, name) for name in files.names_in(parent)[:_MOST_SIBLING_FOLDERS]]
     newest = (
         p for place in dict.fromkeys([folder, *inside, *beside]) for p in prefixes_in(place)[:1]
     )
     known = {load.path for load in loads}
     trained = [prefix for prefix in newest if step_in_name(prefix) and prefix not in known]
-    return [prefix for prefix in trained[:_MOST_CANDIDATES] if _supplies(prefix, variables)]
+    return [prefix for prefix in trained[:_MOST_CANDIDATES] if _has_all_weights(prefix, variables)]
 
 
-def _supplies(prefix: str, variables: Sequence[Variable]) -> bool:
+def _has_all_weights(prefix: str, variables: Sequence[Variable]) -> bool:
+    """Returns whether the checkpoint has a fitting tensor for every trainable variable."""
     checkpoint = open_checkpoint(prefix)[0]
     return checkpoint is not None and all(
         v.name in checkpoint.tensors and Pair(v, checkpoint.tensors[v.name]).fits
