@@ -1,4 +1,4 @@
-"""tf.data across versions."""
+"""Builds and inspects tf.data datasets, hiding private names and differences between versions."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from .versions import tensorflow_version
 NEXT = "OwnedIterator._next_internal"
 
 _LARGE_BYTES = 1 << 20
+# Steps that deliver every row of their input unchanged.
 _SAME_ROWS = ("AssertCardinality", "Cache", "Options", "Prefetch", "Repeat", "Shuffle")
 _BATCHES, _MAPS = ("Batch", "ParallelBatch"), ("Map", "ParallelMap")
 
 
 def interleave_files(files: Any, read: Callable[..., Any], cycle_length: int) -> Any:
-    """Reads several files at once, in whichever order their records arrive."""
-    if is_tensorflow_1():  # Only this op can give up determinism without an option on all others.
+    """Returns a dataset that reads several files at once, in no fixed order."""
+    if is_tensorflow_1():
+        # Only this op can give up determinism without an option that affects the whole pipeline.
         sloppy = tf.data.experimental.parallel_interleave(read, cycle_length, sloppy=True)
         return files.apply(sloppy)
     return files.interleave(
@@ -31,6 +33,7 @@ def map_and_batch(
     batches_at_once: int,
     drop_remainder: bool,
 ) -> Any:
+    """Returns the dataset decoded in parallel, in batches of `size`."""
     if is_tensorflow_1():
         return dataset.apply(
             tf.data.experimental.map_and_batch(decode, size, batches_at_once, drop_remainder)
@@ -40,25 +43,31 @@ def map_and_batch(
 
 
 def is_dataset(value: object) -> bool:
+    """Returns whether the value is a tf.data dataset, of either version's class."""
     return hasattr(value, "_variant_tensor") and hasattr(value, "_as_serialized_graph")
 
 
 def unconverted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Out of AutoGraph's way, which in TensorFlow 1.14 leaves tf.data alone."""
+    """Returns the function marked so that AutoGraph does not convert it.
+
+    TensorFlow 1.14 needs no mark, since it does not convert the functions of tf.data.
+    """
     is_old = (tensorflow_version() or (2, 0)) < (1, 15)
     return function if is_old else tf.autograph.experimental.do_not_convert(function)
 
 
 def variant_of(dataset: Any) -> Any:
+    """Returns the tensor that represents a dataset."""
     return dataset._variant_tensor
 
 
 def is_eager(dataset: Any) -> bool:
+    """Returns whether the dataset was made eagerly, and not in a graph."""
     return hasattr(dataset._variant_tensor, "numpy")
 
 
 def dataset_graph(dataset: Any) -> tuple[Any, str]:
-    """A GraphDef that holds the dataset, and the name of its node."""
+    """Returns a GraphDef that holds the dataset, and the name of the dataset's node."""
     variant = dataset._variant_tensor
     if not is_eager(dataset):
         return variant.graph.as_graph_def(), variant.op.name
@@ -69,7 +78,10 @@ def dataset_graph(dataset: Any) -> tuple[Any, str]:
 
 
 def datasets_behind(value: Any) -> list[Any]:
-    """The datasets that a dataset, or a distributed one, delivers unchanged."""
+    """Returns the plain datasets behind a distributed one, or a plain dataset itself.
+
+    The list is empty for any other value.
+    """
     if hasattr(value, "_as_serialized_graph"):
         return [value]
     if not hasattr(value, "_input_workers"):
@@ -79,20 +91,22 @@ def datasets_behind(value: Any) -> list[Any]:
 
 
 def is_global(distributed: Any) -> bool:
-    """Whether one element of its dataset is a whole step's batch, and not one replica's."""
+    """Returns whether an element of the dataset is a whole step's batch, not one replica's."""
     return is_dataset(distributed) or getattr(distributed, "_original_dataset", None) is not None
 
 
 def _kind(dataset: Any) -> str:
+    """Returns the name of a dataset's last step, such as "Map" for a `_MapDataset`."""
     return type(dataset).__name__.strip("_").replace("Dataset", "")
 
 
 def _unwrapped(dataset: Any) -> Any:
-    """tf.compat.v1 puts an adapter around each step."""
+    """Returns the dataset without the adapters that tf.compat.v1 puts around each step."""
     return _unwrapped(dataset._dataset) if _kind(dataset) == "V1Adapter" else dataset
 
 
-def _chain(dataset: Any) -> Iterator[Any]:
+def _all_steps(dataset: Any) -> Iterator[Any]:
+    """Yields the dataset and all the datasets that it is made from."""
     queue = [dataset]
     for each in map(_unwrapped, queue):
         yield each
@@ -100,55 +114,74 @@ def _chain(dataset: Any) -> Iterator[Any]:
 
 
 def before_take(dataset: Any) -> Any:
-    """The dataset that this one is the start of, or else itself."""
+    """Returns the input of a dataset that ends in `take`, and any other dataset itself."""
     return dataset._inputs()[0] if _kind(_unwrapped(dataset)) == "Take" else dataset
 
 
 def has_source(dataset: Any, op: str) -> bool:
-    """Told without serialising the dataset, which would copy all that it holds in memory."""
-    for each in _chain(dataset):
-        if any(op in cls.__name__ for cls in type(each).__mro__):
+    """Returns whether a step of the pipeline, or an op in its functions, has `op` in its name.
+
+    The dataset is not serialised, since that would copy all the data that it holds in memory.
+    """
+    for step in _all_steps(dataset):
+        if any(op in cls.__name__ for cls in type(step).__mro__):
             return True
-        for graph in (wrapper.function.graph for wrapper in each._functions()):
-            inner = (node.op for f in graph._functions.values() for node in _definition(f).node_def)
-            if any(op in name for name in (*(o.type for o in graph.get_operations()), *inner)):
+        for wrapper in step._functions():
+            if any(op in op_type for op_type in _op_types(wrapper.function.graph)):
                 return True
     return False
 
 
-def _definition(function: Any) -> Any:
-    return getattr(function, "cached_definition", None) or function.definition
+def _op_types(graph: Any) -> Iterator[str]:
+    """Yields the type of each op in a graph and in its function library."""
+    for op in graph.get_operations():
+        yield op.type
+    for function in graph._functions.values():
+        definition = getattr(function, "cached_definition", None) or function.definition
+        for node in definition.node_def:
+            yield node.op
 
 
 def view(tensor: Any) -> Any:
-    """An eager tensor as an array, without a copy."""
+    """Returns an eager tensor as a NumPy array, without copying it."""
     return tensor._numpy()
 
 
 def arrays_behind(dataset: Any) -> list[Any] | None:
-    """By component, the arrays whose every row the dataset delivers unchanged."""
+    """Returns the in-memory arrays whose rows a dataset delivers, all of them and unchanged.
+
+    The list has an entry for each component, which is None if that one is computed or does not
+    hold numbers. Returns None if the dataset is not made of such arrays.
+    """
     dataset = _unwrapped(dataset)
     kind, sources = _kind(dataset), dataset._inputs()
     if kind in ("TensorSlice", "Tensor"):
-        is_plain = [
-            t.dtype.is_integer or t.dtype.is_floating or t.dtype.is_bool for t in dataset._tensors
-        ]
-        held = zip(dataset._tensors, is_plain)
-        return [view(tensor) if plain and tensor.shape.rank else None for tensor, plain in held]
+        return [view(tensor) if _is_numeric_array(tensor) else None for tensor in dataset._tensors]
     if kind not in (*_SAME_ROWS, *_BATCHES, *_MAPS, "Zip"):
         return None
-    parts = list(map(arrays_behind, sources))
-    arrays = [array for part in parts for array in part or ()]
-    if any(part is None for part in parts) or len({len(a) for a in arrays if a is not None}) != 1:
+    arrays = []
+    for source in sources:
+        part = arrays_behind(source)
+        if part is None:
+            return None
+        arrays += part
+    if len({len(array) for array in arrays if array is not None}) != 1:
         return None
     if kind not in _MAPS:
         return arrays
     graph = dataset._map_func.function.graph
-    given = {tensor.op.name: array for tensor, array in zip(graph.inputs, arrays)}
-    return [given.get(_unchanged(result).op.name) for result in graph.outputs]
+    by_argument = {tensor.op.name: array for tensor, array in zip(graph.inputs, arrays)}
+    return [by_argument.get(_before_exact_casts(result).op.name) for result in graph.outputs]
 
 
-def _unchanged(tensor: Any) -> Any:
+def _is_numeric_array(tensor: Any) -> bool:
+    """Returns whether a tensor holds numbers or booleans, and is not a scalar."""
+    dtype = tensor.dtype
+    return (dtype.is_integer or dtype.is_floating or dtype.is_bool) and bool(tensor.shape.rank)
+
+
+def _before_exact_casts(tensor: Any) -> Any:
+    """Returns the tensor as it was before any identities, and casts that keep an id as it is."""
     exact = (tf.int32, tf.int64, tf.float32)
     while tensor.op.type == "Identity" or (tensor.op.type == "Cast" and tensor.dtype in exact):
         tensor = tensor.op.inputs[0]
@@ -156,15 +189,19 @@ def _unchanged(tensor: Any) -> Any:
 
 
 def _is_large(dataset: Any) -> bool:
+    """Returns whether the dataset slices a large array of numbers."""
     tensors = dataset._tensors if _kind(dataset) == "TensorSlice" else ()
     return any(t.dtype != tf.string and t.shape.num_elements() > _LARGE_BYTES // 4 for t in tensors)
 
 
 def _without_large_arrays(dataset: Any) -> Any:
-    """The same pipeline on one row of each, as far as its steps can be made again."""
+    """Returns the same pipeline with each large array cut to one row, to be cheap to serialise.
+
+    A step that cannot be rebuilt is returned as it is, with its arrays.
+    """
     from tensorflow.python.data.ops.dataset_ops import _VariantDataset
 
-    if not any(map(_is_large, _chain(dataset))):
+    if not any(map(_is_large, _all_steps(dataset))):
         return dataset
     dataset = _unwrapped(dataset)
     kind, structure, ops = _kind(dataset), dataset._flat_structure, tf.raw_ops
@@ -193,5 +230,5 @@ def _without_large_arrays(dataset: Any) -> Any:
 
 
 def is_internal(dataset: Any) -> bool:
-    """Whether a strategy has made it, to bring another's batches to one device."""
-    return is_dataset(dataset) and any("PerDevice" in _kind(each) for each in _chain(dataset))
+    """Returns whether a strategy made this dataset, to bring another's batches to a device."""
+    return is_dataset(dataset) and any("PerDevice" in _kind(each) for each in _all_steps(dataset))

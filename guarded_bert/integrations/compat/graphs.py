@@ -1,4 +1,4 @@
-"""Op definitions, and private graphs and sessions on the host."""
+"""Reads op definitions, and builds the guard's private graphs and sessions on the host."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ FLOAT32, INT32, INT64, _RESOURCE, _VARIANT = 1, 3, 9, 20, 21  # DataType numbers
 
 @functools.lru_cache(maxsize=None)
 def _definition(op: str) -> Any:
-    """None for a function that is called by its name."""
+    """Returns the OpDef of an op type, or None if the name is that of a function."""
     graph = tf.Graph()
     try:
         return (getattr(graph, "op_def_for_type", None) or graph._get_op_def)(op)
@@ -20,7 +20,8 @@ def _definition(op: str) -> Any:
         return None
 
 
-def _counts(node: Any) -> Iterator[tuple[Any, int]]:
+def _output_counts(node: Any) -> Iterator[tuple[Any, int]]:
+    """Yields each named output of a node's op, with the number of tensors that it has."""
     for output in _definition(node.op).output_arg:
         if output.type_list_attr:
             yield output, len(node.attr[output.type_list_attr].list.type)
@@ -29,9 +30,14 @@ def _counts(node: Any) -> Iterator[tuple[Any, int]]:
 
 
 def first_output(node: Any, port: str) -> int:
-    """Inside a function, outputs are numbered anew for each of the op's named results."""
+    """Returns the index, among all of a node's tensors, at which the named output `port` starts.
+
+    Inside a function, a tensor is named "node:port:index", and the index restarts for each port.
+    """
+    if _definition(node.op) is None:
+        return 0
     total = 0
-    for output, count in _counts(node) if _definition(node.op) else ():
+    for output, count in _output_counts(node):
         if output.name == port:
             break
         total += count
@@ -39,8 +45,9 @@ def first_output(node: Any, port: str) -> int:
 
 
 def output_types(node: Any) -> list[int]:
+    """Returns the DataType number of each tensor that a node outputs."""
     types: list[int] = []
-    for output, count in _counts(node):
+    for output, count in _output_counts(node):
         if output.type_list_attr:
             types += node.attr[output.type_list_attr].list.type
         elif output.type_attr and output.type_attr not in node.attr:
@@ -52,30 +59,35 @@ def output_types(node: Any) -> list[int]:
 
 
 def holds_values(placeholder: Any) -> bool:
+    """Returns whether a placeholder is for an ordinary tensor, not a resource or a variant."""
     return placeholder.attr["dtype"].type not in (_RESOURCE, _VARIANT)
 
 
 def is_pure(node: Any) -> bool:
-    """Whether the op has no state, and calls neither a function nor Python."""
+    """Returns whether the op has no state, and calls neither a function nor Python."""
     definition = _definition(node.op)
     if definition is None or definition.is_stateful or "PyFunc" in node.op:
         return False
     return all("func" not in attribute.type for attribute in definition.attr)
 
 
-def _attributes(node: Any) -> dict[str, Any]:
-    """Reading an attribute that a node lacks has given it an empty one."""
+def _set_attributes(node: Any) -> dict[str, Any]:
+    """Returns the attributes of a node that have a value.
+
+    Merely reading an attribute that a NodeDef lacks adds an empty one, which TensorFlow rejects.
+    """
     return {name: value for name, value in node.attr.items() if value.WhichOneof("value")}
 
 
 def copy_op(node: Any, inputs: Sequence[Any]) -> Any:
-    """Into the default graph, without its device."""
+    """Adds a copy of a node to the default graph, with these inputs and without its device."""
     known = {attribute.name for attribute in _definition(node.op).attr}
-    attributes = {name: value for name, value in _attributes(node).items() if name in known}
+    attributes = {name: value for name, value in _set_attributes(node).items() if name in known}
     return tf.get_default_graph().create_op(node.op, list(inputs), [], attrs=attributes)
 
 
 def element_attributes(dataset_op: Any) -> dict[str, Any]:
+    """Returns the `output_types` and `output_shapes` that an iterator over a dataset needs."""
     names = dataset_op.node_def.attr
     types = dataset_op.get_attr("output_types" if "output_types" in names else "Toutput_types")
     shapes = [tf.TensorShape(shape) for shape in dataset_op.get_attr("output_shapes")]
@@ -83,7 +95,7 @@ def element_attributes(dataset_op: Any) -> dict[str, Any]:
 
 
 def functions_behind(node: Any, library: Mapping[str, Any]) -> Iterator[Any]:
-    """Those that it calls, each after its own callees."""
+    """Yields the FunctionDefs that a node calls, each after those that it calls itself."""
     names = [f.name for value in node.attr.values() for f in (value.func, *value.list.func)]
     for function in (library[name] for name in (*names, node.op) if name in library):
         for inner in function.node_def:
@@ -92,23 +104,31 @@ def functions_behind(node: Any, library: Mapping[str, Any]) -> Iterator[Any]:
 
 
 def add_functions(functions: Sequence[Any]) -> None:
+    """Adds FunctionDefs to the library of the default graph."""
     graph_def = tf.GraphDef()
     graph_def.library.function.extend({f.signature.name: f for f in functions}.values())
     for node in (node for function in graph_def.library.function for node in function.node_def):
-        for name in set(node.attr) - set(_attributes(node)):
+        for name in set(node.attr) - set(_set_attributes(node)):
             del node.attr[name]
     tf.import_graph_def(graph_def, name="")
 
 
 def eagerly() -> Any:
-    """Runs ops eagerly even inside `Graph.as_default()`, which `tf.init_scope` does not."""
+    """Returns a context in which ops run eagerly.
+
+    Unlike `tf.init_scope`, it also works inside `Graph.as_default()`.
+    """
     from tensorflow.python.eager import context
 
     return context.eager_mode()
 
 
 def host_session(graph: Any, threads: int) -> Any:
-    """It claims no GPU. The process's first session sizes a pool for all, to `threads`."""
+    """Returns a session for one of the guard's own graphs, which claims no GPU.
+
+    The first session of a process sets the size of the intra-op thread pool that all sessions
+    share. So `threads` must be the number that the job itself asks for, or 0 for the default.
+    """
     config = tf.ConfigProto(
         device_count={"GPU": 0},
         use_per_session_threads=True,
@@ -121,7 +141,7 @@ def host_session(graph: Any, threads: int) -> Any:
 
 
 def callable_of(session: Any, feeds: Sequence[Any], fetch: Any) -> Callable[..., Any]:
-    """Several times as quick as `run`."""
+    """Returns a function that runs `fetch` on `feeds`, several times faster than `run`."""
     from tensorflow.core.protobuf import config_pb2
 
     options = config_pb2.CallableOptions(feed=[t.name for t in feeds], fetch=[fetch.name])

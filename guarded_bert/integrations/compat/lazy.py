@@ -1,4 +1,4 @@
-"""`tf`, which is TensorFlow 1's interface on every version, and is imported on first use."""
+"""Provides `tf`, which is `tensorflow.compat.v1` but is only imported on first use."""
 
 from __future__ import annotations
 
@@ -7,20 +7,24 @@ from typing import Any
 
 
 class _LazyTensorFlow:
+    """Imports TensorFlow when an attribute is first read, and caches each attribute."""
+
     def __getattr__(self, name: str) -> Any:
-        vars(self)[name] = getattr(importlib.import_module("tensorflow").compat.v1, name)
-        return vars(self)[name]
+        value = getattr(importlib.import_module("tensorflow").compat.v1, name)
+        setattr(self, name, value)
+        return value
 
 
 tf: Any = _LazyTensorFlow()
 
 
 def is_tensorflow_1() -> bool:
+    """Returns whether the installed TensorFlow is a 1.x version. This imports it."""
     return tf.VERSION.startswith("1.")
 
 
 def estimator_api() -> Any | None:
-    """`tf.estimator` as TensorFlow 1 had it, or None from 2.16 on."""
+    """Returns TensorFlow 1's `tf.estimator`, or None from 2.16 on, where it is gone."""
     try:
         return tf.estimator if tf.estimator.tpu.TPUEstimator else None
     except (AttributeError, ImportError):

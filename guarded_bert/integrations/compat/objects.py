@@ -1,4 +1,4 @@
-"""The private side of tf.train.Checkpoint: the objects that it tracks, and what it has restored."""
+"""Reads the private state of tf.train.Checkpoint: what it tracks, and what it has restored."""
 
 from __future__ import annotations
 
@@ -14,17 +14,23 @@ STATUSES = ("CheckpointLoadStatus", "NameBasedSaverStatus")
 
 
 class Held(NamedTuple):
-    """An object held without keeping it alive. Mere containers are kept as their contents."""
+    """A weak reference to a trackable object, so that the guard never keeps a model alive.
+
+    A mere container, such as a list or a Checkpoint, may be freed while its contents live on. It is
+    therefore held as weak references to its `contents`.
+    """
 
     reference: Callable[[], Any]
     contents: dict[str, Held]
 
     @property
     def is_alive(self) -> bool:
+        """Whether the object, or anything that it contained, still exists."""
         return self.reference() is not None or any(h.is_alive for h in self.contents.values())
 
 
 def hold(checkpoint: Any) -> Held:
+    """Returns weak references to the objects that a tf.train.Checkpoint saves and restores."""
     view = checkpoint._saver._graph_view
     if view.root is checkpoint:
         return _hold(checkpoint, ())
@@ -32,15 +38,19 @@ def hold(checkpoint: Any) -> Held:
     return Held(weakref.ref(view.root), attached)
 
 
-def _hold(value: Any, above: tuple[int, ...]) -> Held:
+def _hold(value: Any, ancestors: tuple[int, ...]) -> Held:
+    """Returns a weak reference to a value. `ancestors` has its containers' ids, to end cycles."""
     is_container = isinstance(value, (list, tuple, dict)) or hasattr(value, "_saver")
-    if not is_container or id(value) in above:
+    if not is_container or id(value) in ancestors:
         return Held(weakref.ref(value), {})
     inside = children_of(value).items()
-    return Held(lambda: None, {name: _hold(child, (*above, id(value))) for name, child in inside})
+    return Held(
+        lambda: None, {name: _hold(child, (*ancestors, id(value))) for name, child in inside}
+    )
 
 
 def children_of(value: Any) -> dict[str, Any]:
+    """Returns the objects that a trackable or a Held object tracks, by name."""
     if isinstance(value, Held):
         held = {n: h if h.contents else h.reference() for n, h in value.contents.items()}
         alive = {name: child for name, child in held.items() if child is not None}
@@ -55,7 +65,9 @@ def children_of(value: Any) -> dict[str, Any]:
 
 
 def is_variable(value: object) -> bool:
-    return isinstance(value, tf.Variable.__mro__[1]) or _is_keras_3_variable(value)
+    """Returns whether the value is a variable of TensorFlow 1, TensorFlow 2 or Keras 3."""
+    base_class = tf.Variable.__mro__[1]  # TensorFlow 2's class, from which that of 1 derives.
+    return isinstance(value, base_class) or _is_keras_3_variable(value)
 
 
 def _is_keras_3_variable(value: object) -> bool:
@@ -63,23 +75,27 @@ def _is_keras_3_variable(value: object) -> bool:
 
 
 def dtype_name(variable: Any) -> str:
+    """Returns the name of a variable's type. Keras 3 already gives it as a string."""
     return str(getattr(variable.dtype, "name", variable.dtype))
 
 
 def parts_of(variable: Any) -> list[Any]:
-    """The plain variables behind Keras's, a mirrored or a sharded one."""
+    """Returns the plain variables behind a Keras, mirrored or sharded variable."""
     plain = variable.value if _is_keras_3_variable(variable) else variable
     plain = getattr(plain, "_variable", plain)  # Mixed precision's wrapper.
     return list(getattr(plain, "values", None) or getattr(plain, "variables", None) or [plain])
 
 
 def variables_in(graph: Any) -> list[Any]:
-    """Those of a traced function that are still alive."""
+    """Returns the variables of a traced function's graph that are still alive."""
     return list(filter(is_variable, (reference() for reference in graph._weak_variables)))
 
 
 def handles_of(variable: Any) -> list[int]:
-    """The ids of the tensors that a traced function may capture for it. A TPU's are packed."""
+    """Returns the ids of the handles that a traced function may capture for a variable.
+
+    There is one for each replica, and on a TPU also one that packs them all.
+    """
     plain = variable.value if _is_keras_3_variable(variable) else variable
     packed = getattr(getattr(plain, "_packed_var", None), "_handle", None)
     handles = [*(part.handle for part in parts_of(variable)), packed]
@@ -87,7 +103,7 @@ def handles_of(variable: Any) -> list[int]:
 
 
 def key_of(variable: Any) -> str:
-    """The same for every wrapper and replica of a variable."""
+    """Returns an id that is the same for every wrapper and replica of a variable."""
     first = parts_of(variable)[0]
     owner = first if hasattr(first, "_distributed_container") else getattr(first, "handle", None)
     container = getattr(owner, "_distributed_container", lambda: None)()
@@ -95,25 +111,32 @@ def key_of(variable: Any) -> str:
 
 
 def tensor_id(tensor: Any) -> int:
-    """No id is ever used twice."""
+    """Returns an eager tensor's id, which unlike `id()` is never reused, or else -1."""
     return getattr(tensor, "_id", -1)
 
 
 def was_restored_by(restore: int, variable: Any) -> bool:
-    """One by names marks even the variables that it lacks."""
-    by_names = getattr(variable, "_self_name_based_restores", ())
-    name = getattr(variable, "_shared_name", None), variable.name.partition(":")[0]
-    return getattr(variable, "_self_update_uid", -1) == restore and not any(
-        each.restore_uid == restore and each.dtype_map.keys().isdisjoint(name) for each in by_names
-    )
+    """Returns whether the restore with this id is the last one that gave the variable a value."""
+    if getattr(variable, "_self_update_uid", -1) != restore:
+        return False
+    # A name-based restore marks variables as restored even if the checkpoint lacks them.
+    names = getattr(variable, "_shared_name", None), variable.name.partition(":")[0]
+    for name_based in getattr(variable, "_self_name_based_restores", ()):
+        if name_based.restore_uid == restore and name_based.dtype_map.keys().isdisjoint(names):
+            return False
+    return True
 
 
 def restore_id(status: Any) -> int:
+    """Returns the id of the restore that returned this status object."""
     return status._checkpoint.restore_uid
 
 
 def silencer(status: Any) -> Callable[[], None]:
-    """Stops the warning for each unrestored value that would bury a finding as the script exits."""
+    """Returns a function that turns off a restore's warnings about unrestored values.
+
+    TensorFlow prints one for each value as the script exits, which would bury the guard's finding.
+    """
     reference = weakref.ref(status._checkpoint)
 
     def silence() -> None:
@@ -125,13 +148,17 @@ def silencer(status: Any) -> Callable[[], None]:
 
 
 def wait_for_saves(checkpoint: Any) -> None:
-    getattr(checkpoint, "sync", bool)()  # TensorFlow 2.10 saves at once.
+    """Waits until a tf.train.Checkpoint has finished its asynchronous saves."""
+    if hasattr(checkpoint, "sync"):  # TensorFlow 2.10 has only synchronous saves.
+        checkpoint.sync()
 
 
 def hold_object(root: Any) -> Held:
+    """Returns a weak reference to a model, or to any other root of trackable objects."""
     return _hold(root, ())
 
 
 def keras_3_weights(value: Any) -> list[Any]:
+    """Returns the weights of a Keras 3 layer or model, and none for any other value."""
     is_layer = hasattr(type(value), "stateless_call") and hasattr(type(value), "weights")
     return list(value.weights) if is_layer else []

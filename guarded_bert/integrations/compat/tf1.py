@@ -1,4 +1,4 @@
-"""TensorFlow 2 as a script from 2018 expects it: `import tensorflow` gives `compat.v1`."""
+"""Lets a TensorFlow 1 script run on TensorFlow 2: `import tensorflow` gives it `compat.v1`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from . import contrib, estimator_api, is_tensorflow_1
 
 _TPU_ESTIMATOR = "InputPipelineConfig RunConfig TPUConfig TPUEstimator TPUEstimatorSpec".split()
 _DATA = "map_and_batch parallel_interleave shuffle_and_repeat".split()
-# Each name under tf.contrib, and its place in compat.v1 now, or our stand-in for it.
+# Each supported name under tf.contrib, with its path in compat.v1 or our stand-in for it.
 CONTRIB: dict[str, dict[str, Any]] = {
     "cluster_resolver": {"TPUClusterResolver": "distribute.cluster_resolver.TPUClusterResolver"},
     "data": {name: f"data.experimental.{name}" for name in _DATA},
@@ -33,7 +33,10 @@ CONTRIB: dict[str, dict[str, Any]] = {
 
 
 def install() -> None:
-    """Imports nothing yet, since a script may set TensorFlow's environment variables first."""
+    """Patches `import`, so that the script gets TensorFlow 1's interface as `tensorflow`.
+
+    TensorFlow is not imported yet, since the script may set its environment variables first.
+    """
     if importlib.util.find_spec("tf_keras"):  # Keras 3 has no tf.layers.
         os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     plain_import = builtins.__import__
@@ -45,21 +48,24 @@ def install() -> None:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
-        if level or name.partition(".")[0] != "tensorflow" or _is_its_own(globals):
+        """Imports as usual, but returns the old interface in place of `tensorflow`."""
+        if level or name.partition(".")[0] != "tensorflow" or _needs_real_tensorflow(globals):
             return plain_import(name, globals, locals, fromlist, level)
         old = _old_tensorflow()
         module = plain_import(name, globals, locals, fromlist, level)
-        # `import tensorflow.compat.v1 as tf` starts from the top, and has to find its way down.
+        # `import tensorflow.compat.v1 as tf` looks up `.compat.v1` on the module that is returned,
+        # so it needs the real one. Only `.contrib` has to be looked up on the old interface.
         is_top = name == "tensorflow" or (not fromlist and name.split(".")[1] == "contrib")
         return old if is_top else module
 
     builtins.__import__ = old_import
 
 
-def _is_its_own(importer: Mapping[str, Any] | None) -> bool:
-    """Whether it is written for the installed TensorFlow, and must go on seeing that as it is.
+def _needs_real_tensorflow(importer: Mapping[str, Any] | None) -> bool:
+    """Returns whether the importing module was written for the installed TensorFlow.
 
-    The wrappers that TensorFlow generates for a library of ops have no file, and any name.
+    `importer` is that module's globals. The wrappers that TensorFlow generates for a library of ops
+    count too: they can have any name, but have no file.
     """
     if not importer or "__file__" not in importer:
         return True
@@ -69,34 +75,43 @@ def _is_its_own(importer: Mapping[str, Any] | None) -> bool:
 
 @functools.lru_cache(maxsize=None)
 def _old_tensorflow() -> ModuleType:
+    """Returns `compat.v1` with 2.x behaviour turned off and `contrib` added, or 1.x itself."""
     tensorflow = importlib.import_module("tensorflow")
     if is_tensorflow_1():
         return tensorflow
     old = tensorflow.compat.v1
     old.disable_v2_behavior()
-    old.contrib = _register("tensorflow.contrib", {})
+    old.contrib = _register_module("tensorflow.contrib", {})
     for part, names in CONTRIB.items():
-        setattr(old.contrib, part, _register(f"tensorflow.contrib.{part}", names))
+        setattr(old.contrib, part, _register_module(f"tensorflow.contrib.{part}", names))
     return old
 
 
-def _register(name: str, members: Mapping[str, Any]) -> ModuleType:
-    def member(key: str) -> Any:  # Looked up on use, so only a script that needs Estimator fails.
+def _register_module(name: str, members: Mapping[str, Any]) -> ModuleType:
+    """Adds a package to `sys.modules`. A member that is a string is a path in `compat.v1`."""
+
+    # Members are looked up on use, so that only a script that needs Estimator fails without it.
+    def member(key: str) -> Any:
         if key not in members:
             raise AttributeError(f"module {name!r} has no attribute {key!r}")
-        return _find(members[key]) if isinstance(members[key], str) else members[key]
+        return _find_in_v1(members[key]) if isinstance(members[key], str) else members[key]
 
-    sys.modules[name] = ModuleType(name)
-    vars(sys.modules[name]).update(__getattr__=member, __path__=[])
-    return sys.modules[name]
+    module = ModuleType(name)
+    vars(module).update(__getattr__=member, __path__=[])
+    sys.modules[name] = module
+    return module
 
 
-def _find(path: str) -> Any:
+def _find_in_v1(path: str) -> Any:
+    """Returns the object at a dotted path under `tensorflow.compat.v1`."""
     return functools.reduce(getattr, path.split("."), sys.modules["tensorflow"].compat.v1)
 
 
 def place_of(name: str) -> str | None:
-    """Where under compat.v1 a dotted 1.x name comes from: "" for a stand-in, None for nowhere."""
+    """Returns the path under `compat.v1` that provides a dotted TensorFlow 1 name.
+
+    Returns "" if the guard provides a stand-in, and None if nothing provides the name.
+    """
     top, part, member = [*name.split("."), "", ""][:3]
     if top != "contrib":
         return name
@@ -107,13 +122,13 @@ def place_of(name: str) -> str | None:
 
 
 def provides(name: str) -> bool:
-    """Whether `install` would give a script this dotted name, on the TensorFlow now imported."""
+    """Returns whether `install` gives a script this dotted name on the imported TensorFlow."""
     place = place_of(name)
     if not place:
         return place is not None
     if place.partition(".")[0] == "layers":
         return estimator_api() is not None or importlib.util.find_spec("tf_keras") is not None
     try:
-        return _find(place) is not None
+        return _find_in_v1(place) is not None
     except (AttributeError, ImportError):
         return False

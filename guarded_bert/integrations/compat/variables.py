@@ -1,4 +1,4 @@
-"""What a variable or a Saver keeps to itself."""
+"""Reads and sets the private state of graph variables and of tf.train.Saver."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from .lazy import tf
 
 
 def named_variables() -> dict[str, Any]:
-    """What `get_variable` has made, which is where an assignment map's names are looked up."""
+    """Returns the variables that `get_variable` has made, by name.
+
+    This is where TensorFlow looks up the names in an assignment map.
+    """
     from tensorflow.python.ops import variable_scope
 
     return variable_scope._get_default_variable_store()._vars
 
 
 def saved_as(variable: Any) -> tuple[str, list[int] | None]:
-    """A variable's name in a checkpoint, and its full shape if it is one part of several."""
+    """Returns a variable's name in a checkpoint and, for a partition, the full shape."""
     part = getattr(variable, "_save_slice_info", None)
     if part:
         return part.full_name, list(part.full_shape)
@@ -23,16 +26,21 @@ def saved_as(variable: Any) -> tuple[str, list[int] | None]:
 
 
 def set_initial_value(variable: Any, value: Any) -> None:
+    """Replaces a variable's initializer with one that assigns `value`."""
     assigned = tf.assign(variable, value)
     variable._initializer_op = assigned.op
     variable._initial_value = value
 
 
 def restored_variables(scaffold: Any) -> dict[str, Any] | None:
-    """What the session's Saver reads, by name in the checkpoint; None if that is unclear."""
-    saver = getattr(scaffold, "saver", None) or next(
-        iter(tf.get_collection(tf.GraphKeys.SAVERS)), None
-    )
+    """Returns the variables that a session's Saver restores, by their checkpoint names.
+
+    Returns None if that is unclear, as for a custom Saver or one that reshapes.
+    """
+    saver = getattr(scaffold, "saver", None)
+    if not saver:
+        savers = tf.get_collection(tf.GraphKeys.SAVERS)
+        saver = savers[0] if savers else None
     if saver is not None and (not isinstance(saver, tf.train.Saver) or saver._reshape):
         return None
     chosen = saver._var_list if saver else None
@@ -50,11 +58,15 @@ def _is_partitioned(variable: Any) -> bool:
 
 
 def partitions(variable: Any) -> list[Any]:
+    """Returns the parts of a partitioned variable, or a list of one plain variable."""
     return list(variable) if _is_partitioned(variable) else [variable]
 
 
 def load_by_tensorflow(path: str, assignment_map: Any) -> None:
-    """Not through `tf.train`, where a code base may have put our own function."""
+    """Calls TensorFlow's own `init_from_checkpoint`.
+
+    It is not taken from `tf.train`, where a code base may have put the guard's function.
+    """
     from tensorflow.python.training import checkpoint_utils
 
     checkpoint_utils.init_from_checkpoint(path, assignment_map)

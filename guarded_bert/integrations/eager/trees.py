@@ -1,4 +1,4 @@
-"""A program's objects as a tree that the checks can read."""
+"""Turns a program's trackable objects into a tree that can be compared with a checkpoint."""
 
 from __future__ import annotations
 
@@ -10,23 +10,27 @@ from .variables import describe
 
 
 class LiveTree:
-    """`untracked` are weights that Keras knows of and tf.train.Checkpoint does not."""
+    """A snapshot of the objects that can be reached from a root.
+
+    Attributes:
+        tree: Their structure, in which each object is a numbered node.
+        objects: The objects themselves, by node number.
+        untracked: The weights that Keras knows of and tf.train.Checkpoint does not.
+    """
 
     def __init__(self, root: objects.Held) -> None:
         self.objects: list[Any] = [root]
         numbers, nodes = {id(root): ROOT}, []
-        for value in self.objects:  # It grows as it is walked.
-            children = objects.children_of(value)
-            for child in children.values():
-                if numbers.setdefault(id(child), len(self.objects)) == len(self.objects):
+        for value in self.objects:  # Breadth first: the list grows during the loop.
+            children = {}
+            for name, child in objects.children_of(value).items():
+                if id(child) not in numbers:
+                    numbers[id(child)] = len(self.objects)
                     self.objects.append(child)
-            nodes.append(
-                Node(
-                    {name: numbers[id(child)] for name, child in children.items()},
-                    describe(value) if objects.is_variable(value) else None,
-                    value.name if hasattr(type(value), "add_loss") else "",
-                )
-            )
+                children[name] = numbers[id(child)]
+            variable = describe(value) if objects.is_variable(value) else None
+            is_layer = hasattr(type(value), "add_loss")
+            nodes.append(Node(children, variable, value.name if is_layer else ""))
         self.tree = ObjectTree(nodes)
         holders = [root.reference(), *self.objects]
         known = {id(w): w for holder in holders for w in objects.keras_3_weights(holder)}
@@ -34,4 +38,5 @@ class LiveTree:
 
     @property
     def weights(self) -> list[Any]:
+        """The variables that the tree counts as the model's weights."""
         return [self.objects[node] for node in self.tree.weights]

@@ -1,1 +1,1 @@
-"""Reading graphs, and running small parts of them on the host."""
+"""Reads TensorFlow graphs, and runs small parts of them on the host's CPU."""

@@ -1,45 +1,56 @@
-"""Which tensors of a step come from its batch, and which from its weights."""
+"""Finds which tensors of a step depend on its batch, and which on its weights."""
 
 from __future__ import annotations
 
 import collections
 import re
-from typing import Any, Collection, Iterable, Mapping, NamedTuple, Sequence, Tuple
+from typing import Any, Iterable, Mapping, NamedTuple, Sequence, Tuple
 
 from .nodes import Edge, Element, Scope, origin, producer
 from .terms import Terms
 
 Node = Tuple[Scope, str]
 
-GRADIENTS = re.compile(r"(^|/)gradient(_tape|s)(_\d+)?/")  # In the name of a node.
+GRADIENTS = re.compile(r"(^|/)gradient(_tape|s)(_\d+)?/")  # Marks the backward pass's nodes.
 _VARIABLES = ("VariableV2", "VarHandleOp")
-_SHAPES = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
+_SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum")
-_MASKS = ("Mul", "MulNoNan", "Select", "SelectV2", "GatherV2", "GatherNd", *_PRODUCTS)
+_MASKING_OPS = ("Mul", "MulNoNan", "Select", "SelectV2", "GatherV2", "GatherNd", *_PRODUCTS)
 _MOST_NEIGHBOURS = 100
 
 
 class Table(NamedTuple):
+    """A variable that an index may select from, such as an embedding table."""
+
     name: str
     shape: tuple[int, ...]
 
 
-def _node(edge: Edge) -> Node | None:
+def _producing_node(edge: Edge) -> Node | None:
+    """Returns the scope and the name of the node that computes a tensor, if there is one."""
     found = producer(edge)
     return (found.scope, found.node.name) if isinstance(found, Edge) and found.node else None
 
 
 class Dataflow:
+    """Answers questions on which tensors of a step's forward pass depend on which.
+
+    Args:
+        nodes: All nodes of the graph, each with its scope.
+        tables: The variables that a traced function has captured, by placeholder.
+        terms: Knows where the batch enters the graph.
+    """
+
     def __init__(
         self, nodes: Sequence[tuple[Scope, Any]], tables: Mapping[str, Table], terms: Terms
     ) -> None:
         self.nodes, self._tables, self._terms = nodes, tables, terms
         self._consumers: dict[Node | None, list[Edge]] = collections.defaultdict(list)
-        self._reached: dict[str, set[Node | None]] = {}
+        self._dependents: tuple[set[Node | None], set[Node | None]] | None = None
         self._masked: dict[Edge, bool] = {}
 
     def table(self, edge: Edge) -> Table | None:
-        """The variable behind a tensor, past reshapes."""
+        """Returns the variable that a tensor is read from, even if it is then reshaped."""
         found = origin(edge)
         if found is None or isinstance(found, Element):
             return None
@@ -51,49 +62,62 @@ class Dataflow:
         return self._tables.get(node.name) if node.op == "Placeholder" else None
 
     def multiplied_by(self, one_hot: Edge) -> Table | None:
-        """The table that a one-hot looks its rows up in."""
-        queue = list(self._after(one_hot))
+        """Returns the table that a one-hot is multiplied with, which makes it a lookup."""
+        queue = list(self._consumers_of(one_hot))
         for edge in queue:
-            queue += self._after(edge) if edge.op in ("Reshape", "Cast") else ()
-            table = self.table(edge.inputs[1]) if edge.op in _PRODUCTS else None
-            if table:
-                return table
+            if edge.op in ("Reshape", "Cast"):
+                queue += self._consumers_of(edge)
+            elif edge.op in _PRODUCTS:
+                table = self.table(edge.inputs[1])
+                if table:
+                    return table
         return None
 
     def nearest_with(self, size: int | None, edge: Edge) -> str:
-        """The nearest variable that has the size, which is what a user would change."""
+        """Returns the name of the nearest variable with a dimension of this size.
+
+        That is the variable that a user would resize. Without one, the op itself is named.
+        """
         queue = [edge]
-        if edge.op == "OneHot":  # It meets the logits within two ops.
-            queue += self._after(edge)[:1]
-            queue += self._after(queue[-1])[:1]
+        if edge.op == "OneHot":  # A one-hot label is combined with the logits within two ops.
+            queue += self._consumers_of(edge)[:1]
+            queue += self._consumers_of(queue[-1])[:1]
         for each in queue:
             found = producer(each)
-            feeding = found.inputs if isinstance(found, Edge) and found.node else []
-            queue += [new for new in feeding if new not in queue][: _MOST_NEIGHBOURS - len(queue)]
+            if isinstance(found, Edge) and found.node:
+                unseen = [feeding for feeding in found.inputs if feeding not in queue]
+                queue += unseen[: _MOST_NEIGHBOURS - len(queue)]
         fitting = [table for table in map(self.table, queue) if table and size in table.shape]
+        if not fitting:
+            return f"the op {edge.name}"
         matrices = [table for table in fitting if len(table.shape) > 1]
-        return (matrices or fitting)[0].name if fitting else f"the op {edge.name}"
+        return (matrices or fitting)[0].name
 
     def takes_batch_alone(self, edge: Edge) -> bool:
-        """Whether a tensor is computed from the batch, and without the model's weights."""
-        if not self._reached:
+        """Returns whether a tensor depends on the batch, and not on the model's weights."""
+        if self._dependents is None:
             edges = [Edge(scope, node.name) for scope, node in self.nodes]
-            self._reached = {
-                "batch": self._downstream(filter(self._is_batch, edges)),
-                "weights": self._downstream(filter(self._is_variable, edges)),
-            }
-        return _node(edge) in self._reached["batch"] and _node(edge) not in self._reached["weights"]
+            self._dependents = (
+                self._downstream(filter(self._is_batch, edges)),
+                self._downstream(filter(self._is_variable, edges)),
+            )
+        from_batch, from_weights = self._dependents
+        node = _producing_node(edge)
+        return node in from_batch and node not in from_weights
 
     def may_be_masked(self, one_hot: Edge) -> bool:
-        """Whether what follows from it is ever multiplied or selected by the batch itself."""
+        """Returns whether a result of the one-hot is multiplied or selected by batch data.
+
+        That is how a loss masks its padding, so a bad label there may do no harm.
+        """
         if one_hot not in self._masked:
             following = self._downstream([one_hot])
             self._masked[one_hot] = any(
                 self.takes_batch_alone(other)
                 for edge in (Edge(*node) for node in following if node)
-                if edge.op in _MASKS
+                if edge.op in _MASKING_OPS
                 for other in edge.inputs
-                if _node(other) not in following
+                if _producing_node(other) not in following
             )
         return self._masked[one_hot]
 
@@ -103,20 +127,24 @@ class Dataflow:
     def _is_variable(self, edge: Edge) -> bool:
         return edge.op in _VARIABLES or (edge.op == "Placeholder" and edge.name in self._tables)
 
-    def _after(self, edge: Edge) -> Sequence[Edge]:
-        """In the forward pass."""
+    def _consumers_of(self, edge: Edge) -> Sequence[Edge]:
+        """Returns the nodes of the forward pass that take an output of the edge's node."""
         if not self._consumers:
             for scope, node in self.nodes:
-                for feeding in () if GRADIENTS.search(node.name) else scope.inputs(node):
-                    self._consumers[_node(feeding)].append(Edge(scope, node.name))
+                if GRADIENTS.search(node.name):
+                    continue
+                for feeding in scope.inputs(node):
+                    self._consumers[_producing_node(feeding)].append(Edge(scope, node.name))
         return self._consumers[edge.scope, edge.node.name]
 
     def _downstream(self, starts: Iterable[Edge]) -> set[Node | None]:
-        """The nodes whose values depend on these. A shape does not count."""
+        """Returns these nodes and all that depend on their values, not just on their shapes."""
         queue = list(starts)
         reached: set[Node | None] = {(edge.scope, edge.name) for edge in queue}
         for edge in queue:
-            new: Collection[Edge] = {e for e in self._after(edge) if e not in reached}
-            queue += [each for each in new if each.op not in _SHAPES]
-            reached.update((each.scope, each.name) for each in new if each.op not in _SHAPES)
+            for consumer in self._consumers_of(edge):
+                node = (consumer.scope, consumer.name)
+                if node not in reached and consumer.op not in _SHAPE_OPS:
+                    reached.add(node)
+                    queue.append(consumer)
         return reached

@@ -1,4 +1,4 @@
-"""Running terms on the host's CPU, with TensorFlow's own kernels, in a session of their own."""
+"""Evaluates terms on the host's CPU, with TensorFlow's own kernels in a private session."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from .terms import CONSTANT, DIMENSION, INPUT, STACK, Term
 
 
 class HostProgram:
-    """Gives the lowest and highest value of an index, and the size that it must stay below."""
+    """Computes the lowest and highest value of indices, and the sizes they must stay below.
+
+    `threads` is passed to `graphs.host_session`.
+    """
 
     def __init__(self, threads: int) -> None:
         self._graph, self._threads, self._session = tf.Graph(), threads, None
@@ -26,19 +29,23 @@ class HostProgram:
     def ranges(
         self, pairs: tuple[tuple[Term, Term], ...], batch: Mapping[Source, Array]
     ) -> Iterator[Sequence[Sequence[int]]]:
-        """A row for each pair of an index and a size. Many rows may give several tables."""
+        """Yields a table with a row `[lowest, highest, size]` for each pair of index and size.
+
+        If the graph has a fixed batch size, there is one table for each such part of `batch`.
+        """
         with self._lock:
             call, sources = self._calls.get(pairs) or self._compile(pairs)
-        shapes = [self._inputs[source][1] for source in sources]
-        types = (self._inputs[source][0].dtype.as_numpy_dtype for source in sources)
-        arrays = [
-            _shaped(numpy.asarray(batch[s], t), shape)
-            for s, t, shape in zip(sources, types, shapes)
-        ]
+        arrays, shapes = [], []
+        for source in sources:
+            placeholder, shape = self._inputs[source]
+            array = numpy.asarray(batch[source], placeholder.dtype.as_numpy_dtype)
+            arrays.append(_with_rank_of(array, shape))
+            shapes.append(shape)
         for piece in _in_batches(arrays, shapes):
             yield call(*piece)[0].tolist()
 
     def _compile(self, pairs: tuple[tuple[Term, Term], ...]) -> tuple[Any, list[Source]]:
+        """Builds the table's ops, and returns a callable for it with the sources to feed it."""
         with self._graph.as_default():
             rows = []
             for index, size in pairs:
@@ -53,11 +60,13 @@ class HostProgram:
         return self._calls[pairs]
 
     def _tensor(self, term: Term) -> Any:
+        """Returns the term's tensor in the private graph, which is built only once."""
         if term not in self._tensors:
-            self._tensors[term] = self._make(term, list(map(self._tensor, term.inputs)))
+            self._tensors[term] = self._build_tensor(term, list(map(self._tensor, term.inputs)))
         return self._tensors[term]
 
-    def _make(self, term: Term, inputs: list[Any]) -> Any:
+    def _build_tensor(self, term: Term, inputs: list[Any]) -> Any:
+        """Adds the op of one term to the default graph, given the tensors of its inputs."""
         if term.kind == INPUT:
             source, edge = term.payload
             self._inputs[source] = tf.placeholder(_type_of(edge)), shape_of(edge)
@@ -72,33 +81,49 @@ class HostProgram:
 
 
 def _type_of(edge: Edge) -> int:
-    if edge.slot < 0:  # A loop's body takes the components after its state.
+    """Returns the DataType number of a tensor through which the batch enters the step."""
+    if edge.slot < 0:
+        # A component of a dataset loop's element. The loop's body takes these after its state.
         body = edge.scope.library[edge.node.attr["f"].func.name].signature
-        return body.input_arg[len(edge.node.attr["Tstate"].list.type) + ~edge.slot].type
+        component = -1 - edge.slot
+        return body.input_arg[len(edge.node.attr["Tstate"].list.type) + component].type
     if edge.op.startswith("IteratorGetNext"):
         return edge.node.attr["output_types"].list.type[edge.slot]
     return graphs.output_types(edge.node)[edge.slot]
 
 
-def _shaped(array: Array, shape: tuple[int, ...] | None) -> Array:
-    """A record is stored flat, and Keras gives a vector a second axis."""
+def _with_rank_of(array: Array, shape: tuple[int, ...] | None) -> Array:
+    """Reshapes an array to the rank that the step expects.
+
+    The ranks can differ because a record is stored flat, and Keras gives a vector a second axis.
+    """
     if shape is None or array.ndim == len(shape):
         return array
-    rest = list(shape[1:])
-    if -1 not in rest:
-        return array.reshape([-1, *rest]) if shape else array.reshape(-1)[0, ...]
-    first = rest.index(-1)
-    return array.reshape([len(array), *rest[: first + 1], *map(abs, rest[first + 1 :])])
+    if not shape:
+        return array.reshape(-1)[0, ...]
+    row_shape = list(shape[1:])
+    if -1 not in row_shape:
+        return array.reshape([-1, *row_shape])
+    # The first unknown size takes all of a row's values, and any other becomes 1.
+    after_unknown = row_shape.index(-1) + 1
+    rest = [1 if size == -1 else size for size in row_shape[after_unknown:]]
+    return array.reshape([len(array), *row_shape[:after_unknown], *rest])
 
 
 def _in_batches(
     arrays: list[Array], shapes: Sequence[tuple[int, ...] | None]
 ) -> Iterator[list[Array]]:
-    """A graph with a fixed batch size gets that many rows at a time, repeated if they are few."""
-    sizes = [(shape[0], len(a)) for a, shape in zip(arrays, shapes) if shape and shape[0] > 0]
-    wanted, count = next((pair for pair in sizes if pair[0] != pair[1]), (0, 0))
-    if not wanted:
+    """Yields the arrays in batches of the graph's fixed batch size, or whole if it has none.
+
+    The last batch is filled up with rows from the start.
+    """
+    for array, shape in zip(arrays, shapes):
+        if shape and shape[0] > 0 and shape[0] != len(array):
+            batch_size, count = shape[0], len(array)
+            break
+    else:
         yield arrays
-    for start in range(0, count, wanted or 1):
-        rows = numpy.arange(start, start + wanted) % count
+        return
+    for start in range(0, count, batch_size):
+        rows = numpy.arange(start, start + batch_size) % count
         yield [array[rows] if array.ndim and len(array) == count else array for array in arrays]

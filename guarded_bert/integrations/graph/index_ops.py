@@ -1,4 +1,4 @@
-"""The ops of a step that take an index: gathers, one-hots and sparse cross-entropies."""
+"""Finds the ops of a step that take an index: gathers, one-hots and sparse cross-entropies."""
 
 from __future__ import annotations
 
@@ -24,22 +24,51 @@ from .host import HostProgram
 from .nodes import Edge, Scope, producer, scalar
 from .terms import CONSTANT, INPUT, OP, Term, Terms
 
-# The last ops before an index, which change none of its values.
-_MOVERS = ("BroadcastTo", "ExpandDims", "Reshape", "Squeeze", "Tile", "Transpose", "Unique")
+# Ops that rearrange or repeat an index, and change none of its values.
+_REARRANGING_OPS = (
+    "BroadcastTo",
+    "ExpandDims",
+    "Reshape",
+    "Squeeze",
+    "Tile",
+    "Transpose",
+    "Unique",
+)
 _INDEX_TYPES = (graphs.INT32, graphs.INT64, graphs.FLOAT32)
 
 
 class _Use(NamedTuple):
+    """One use of a tensor as an index."""
+
     kind: str
-    operand: Edge
-    size: Term | None
+    operand: Edge  # The index.
+    size: Term | None  # What it must stay below, if that is known.
     table: Table | None
 
 
-class GraphIndexOps(IndexOps):
-    """`nodes` are those of the graph that the step runs. The graph has its shapes.
+class _FoundOp(NamedTuple):
+    """An index op, with the terms that compute its index and its size from the batch."""
 
-    A traced function's variables are placeholders, which `tables` describes.
+    op: IndexOp
+    index_and_size: tuple[Term, Term]
+
+
+class _Plan(NamedTuple):
+    """The ops that can be evaluated on a batch with a given set of sources."""
+
+    direct: Mapping[Source, Sequence[IndexOp]]  # Those whose index is that source, unchanged.
+    computed: Sequence[_FoundOp]
+
+
+class GraphIndexOps(IndexOps):
+    """The index ops of one step, read from its graph.
+
+    Args:
+        graph: The whole graph, with its shapes.
+        nodes: The nodes that the step runs. By default, all of them.
+        tables: The variables that a traced function has captured, by placeholder.
+        constants: Functions that return the other values that it has captured, by placeholder.
+        threads: Passed to `graphs.host_session`.
     """
 
     def __init__(
@@ -51,86 +80,114 @@ class GraphIndexOps(IndexOps):
         threads: int = 0,
     ) -> None:
         self._terms, self._program = Terms(constants), HostProgram(threads)
-        # All of the graph, since a run that fetches no loss leaves out the end of the forward pass.
+        # The whole graph is needed: a run that fetches no loss omits the end of the forward pass.
         self._flow = Dataflow(list(graph.walk()), tables, self._terms)
-        self._pairs: dict[tuple[Term, object, str], tuple[IndexOp, tuple[Term, Term]]] = {}
-        self._plans: dict[frozenset[Source], Any] = {}
+        self._found: dict[tuple[Term, object, str], _FoundOp] = {}
+        self._plans: dict[frozenset[Source], _Plan] = {}
         self.not_evaluated: list[str] = []
         for scope, node in graph.walk(nodes):
             for use in self._uses(Edge(scope, node.name)):
                 self._add(Edge(scope, node.name), use)
-        self.ops = [op for op, _ in self._pairs.values()]
+        self.ops = [op for op, _ in self._found.values()]
 
     def evaluate(self, batch: Mapping[Source, Array]) -> Iterator[IndexRange]:
+        """Yields the range of each op's index, for the ops that need no more than this batch."""
         given = frozenset(batch)
         if given not in self._plans:
-            usable = [each for each in self._pairs.values() if each[0].needs <= given]
-            direct = collections.defaultdict(list)
-            for op, _ in (each for each in usable if each[0].is_direct):
-                direct[op.sources[0]].append(op)
-            self._plans[given] = direct, [each for each in usable if not each[0].is_direct]
+            self._plans[given] = self._plan(given)
         direct, computed = self._plans[given]
         for source, ops in direct.items():
             with contextlib.suppress(ValueError, OverflowError):  # It is empty, or not finite.
                 low, high = int(batch[source].min()), int(batch[source].max())
-                yield from (IndexRange(op, low, high, op.size) for op in ops)
-        yield from self._computed(computed, batch) if computed else ()
+                yield from (IndexRange(op, low, high, op.size) for op in ops if op.size is not None)
+        if computed:
+            yield from self._run_on_host(computed, batch)
 
-    def _computed(
-        self, ops: Sequence[tuple[IndexOp, tuple[Term, Term]]], batch: Mapping[Source, Array]
+    def _plan(self, given: frozenset[Source]) -> _Plan:
+        """Sorts the ops that need only these sources by whether their index must be computed."""
+        direct, computed = collections.defaultdict(list), []
+        for found in self._found.values():
+            if not found.op.needs <= given:
+                continue
+            if found.op.is_direct:
+                direct[found.op.sources[0]].append(found.op)
+            else:
+                computed.append(found)
+        return _Plan(direct, computed)
+
+    def _run_on_host(
+        self, ops: Sequence[_FoundOp], batch: Mapping[Source, Array]
     ) -> list[IndexRange]:
+        """Returns the ranges of the indices that the step computes from the batch."""
+        ranges = []
         try:
-            tables = self._program.ranges(tuple(pair for _, pair in ops), batch)
-            rows = (zip(ops, table) for table in tables)
-            return [
-                IndexRange(op, *row) for each in rows for (op, _), row in each if row[0] <= row[1]
-            ]
+            for table in self._program.ranges(tuple(each.index_and_size for each in ops), batch):
+                for found, (low, high, size) in zip(ops, table):
+                    if low <= high:  # Otherwise the index is empty.
+                        ranges.append(IndexRange(found.op, low, high, size))
         except (tf.errors.InvalidArgumentError, ValueError):
-            # An op on the way fails on this batch. If it takes an index, that one shows why.
-            return [found for op in ops if len(ops) > 1 for found in self._computed([op], batch)]
+            # An op before some index fails on this batch. If that op takes an index itself,
+            # evaluating each index alone shows why.
+            if len(ops) == 1:
+                return []
+            return [each for found in ops for each in self._run_on_host([found], batch)]
+        return ranges
 
     def _uses(self, edge: Edge) -> Iterator[_Use]:
-        op, attr, terms = edge.op, edge.node.attr, self._terms
+        """Yields the indices that one node takes."""
+        op, terms = edge.op, self._terms
         if op == "OneHot":
             table = self._flow.multiplied_by(edge)
-            yield _Use(
-                GATHER if table else ONE_HOT, edge.inputs[0], self._size(edge.inputs[1]), table
-            )
+            kind = GATHER if table else ONE_HOT
+            yield _Use(kind, edge.inputs[0], self._size_term(edge.inputs[1]), table)
         elif op == "SparseSoftmaxCrossEntropyWithLogits":
             yield _Use(CROSS_ENTROPY, edge.inputs[1], terms.dimension(edge.inputs[0], -1), None)
         elif op in ("Gather", "GatherV2", "ResourceGather"):
-            values, index, *rest = edge.inputs
-            table = self._flow.table(values)
-            axis = scalar(rest[0]) if rest else attr["batch_dims"].i if "batch_dims" in attr else 0
-            if op == "ResourceGather":
-                yield _Use(GATHER, index, table and Term(CONSTANT, table.shape[axis]), table)
-            elif axis is not None:
-                yield _Use(GATHER, index, terms.dimension(values, axis), table)
+            yield from self._gather_uses(edge)
         elif op == "DynamicPartition":
             parts = Table("the table, counted in its partitions,", ())
-            yield _Use(GATHER, edge.inputs[1], Term(CONSTANT, attr["num_partitions"].i), parts)
+            count = Term(CONSTANT, edge.node.attr["num_partitions"].i)
+            yield _Use(GATHER, edge.inputs[1], count, parts)
         elif op in ("Slice", "StridedSlice"):
             table, ends = self._flow.table(edge.inputs[0]), producer(edge.inputs[2])
             if table and isinstance(ends, Edge) and ends.op == "Pack":
                 for axis, end in enumerate(ends.inputs):
                     yield _Use(SLICE, end, terms.dimension(edge.inputs[0], axis), table)
 
-    def _size(self, edge: Edge) -> Term | None:
-        return self._terms.of(edge) if scalar(edge) is None else Term(CONSTANT, scalar(edge))
+    def _gather_uses(self, gather: Edge) -> Iterator[_Use]:
+        """Yields the index of a gather, unless its axis is computed."""
+        values, index, *axis_input = gather.inputs
+        table = self._flow.table(values)
+        if axis_input:
+            axis = scalar(axis_input[0])
+        elif "batch_dims" in gather.node.attr:
+            axis = gather.node.attr["batch_dims"].i
+        else:
+            axis = 0
+        if gather.op == "ResourceGather":
+            size = Term(CONSTANT, table.shape[axis]) if table else None
+            yield _Use(GATHER, index, size, table)
+        elif axis is not None:
+            yield _Use(GATHER, index, self._terms.dimension(values, axis), table)
+
+    def _size_term(self, edge: Edge) -> Term | None:
+        """Returns the term for a size, which is a plain constant where the size is static."""
+        size = scalar(edge)
+        return self._terms.of(edge) if size is None else Term(CONSTANT, size)
 
     def _add(self, edge: Edge, use: _Use) -> None:
-        index, size = self._terms.of(_before_moving(use.operand)), use.size
+        """Records the use of an index if the batch decides it, or notes that it is unknown."""
+        index, size = self._terms.of(_before_rearranging(use.operand)), use.size
         if index is None or size is None:
             matters = use.kind == CROSS_ENTROPY or (use.table and use.kind == GATHER)
             if matters and self._flow.takes_batch_alone(use.operand):
                 self.not_evaluated.append(use.table.name if use.table else f"the op {edge.name}")
             return
-        is_position = use.table and (index.needs if use.kind == SLICE else _counts(index))
-        if (use.kind == SLICE and index.values) or not (index.values or is_position):
+        if not _is_id_or_position(use, index):
             return
         limit = int(size.payload) if size.kind == CONSTANT else None
         key = (index, size if limit is None else limit, use.kind)
-        if key not in self._pairs and limit != 0:
+        if key not in self._found and limit != 0:
             op = IndexOp(
                 use.kind,
                 use.table.name if use.table else self._flow.nearest_with(limit, edge),
@@ -141,20 +198,31 @@ class GraphIndexOps(IndexOps):
                 allows_negative=edge.op == "OneHot",
                 may_be_masked=functools.partial(self._flow.may_be_masked, edge),
             )
-            self._pairs[key] = op, (index, size)
+            self._found[key] = _FoundOp(op, (index, size))
 
 
-def _before_moving(edge: Edge) -> Edge:
+def _is_id_or_position(use: _Use, index: Term) -> bool:
+    """Returns whether an index is made of the batch's values, or counts positions in a table."""
+    if use.kind == SLICE:
+        # Position embeddings are sliced to the batch's shape, whatever its values.
+        return bool(use.table and index.needs and not index.values)
+    return bool(index.values or (use.table and _is_made_of_range(index)))
+
+
+def _before_rearranging(edge: Edge) -> Edge:
+    """Returns an index as it was before any casts and ops that only rearrange it."""
     while True:
         found = producer(edge)
         if not isinstance(found, Edge) or found.node is None or found.node.name in found.scope.fed:
             return edge
         is_cast = found.op == "Cast" and found.node.attr["DstT"].type in _INDEX_TYPES
-        if not (is_cast or (found.op in _MOVERS and found.slot == 0)):
+        if not (is_cast or (found.op in _REARRANGING_OPS and found.slot == 0)):
             return found
         edge = found.inputs[0]
 
 
-def _counts(term: Term) -> bool:
-    """Whether it is made of a range, as positions are."""
-    return (term.kind == OP and term.payload.op == "Range") or any(map(_counts, term.inputs))
+def _is_made_of_range(term: Term) -> bool:
+    """Returns whether the term is computed from `tf.range`, as positions are."""
+    return (term.kind == OP and term.payload.op == "Range") or any(
+        map(_is_made_of_range, term.inputs)
+    )

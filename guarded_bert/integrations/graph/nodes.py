@@ -1,4 +1,4 @@
-"""Following edges and constants through a GraphDef and its function library."""
+"""Follows tensors and constants through a GraphDef and its function library."""
 
 from __future__ import annotations
 
@@ -10,12 +10,21 @@ from ...storage import files
 from ..compat import graphs, tf
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-LOOPS_OVER_DATASETS = ("ScanDataset", "ReduceDataset")  # AutoGraph's `for`.
+LOOPS_OVER_DATASETS = ("ScanDataset", "ReduceDataset")  # What AutoGraph makes of a `for`.
 _CONDITIONS = ("If", "StatelessIf")
-# How a strategy asks all of its replicas whether they have a batch.
-_VOTES = ("AddN", "Collective", "Concat", "Greater", "LogicalAnd", "Pack", "Split", "Sum")
+# The ops with which a distribution strategy asks all of its replicas whether they have a batch.
+_REPLICA_REDUCTIONS = (
+    "AddN",
+    "Collective",
+    "Concat",
+    "Greater",
+    "LogicalAnd",
+    "Pack",
+    "Split",
+    "Sum",
+)
 _SIGNS = {"Add": 1, "AddV2": 1, "Sub": -1}
-_MOST_NUMBERS = 1 << 16
+_MOST_CONSTANT_VALUES = 1 << 16
 _RESHAPES = ("Reshape", "ExpandDims", "Squeeze", "RandomShuffle", "Cast")
 _IDENTITIES = (
     *("EnsureShape", "Enter", "Identity", "PlaceholderWithDefault", "PreventGradient"),
@@ -27,36 +36,49 @@ class Element(NamedTuple):
     """A function argument that is one component of a dataset's elements."""
 
     component: int
-    values: Sequence[Any] | None  # All that it takes over the dataset, if they are constants.
-    columns: Collection[Column] = ()  # Those whose values it holds.
+    values: Sequence[Any] | None  # Its values in all elements, if they are constants.
+    columns: Collection[Column] = ()  # The features whose values it holds.
 
 
 class Edge(NamedTuple):
+    """A tensor, given by its name in a graph or in one call of a function."""
+
     scope: Scope
     name: str  # "node", "node:1", or inside a function "node:output:0".
 
     @property
     def node(self) -> Any:
-        """None for a function's argument."""
+        """The NodeDef that outputs the tensor, or None for a function's argument."""
         return self.scope.nodes.get(self.name.partition(":")[0])
 
     @property
     def slot(self) -> int:
-        """Among all of the node's outputs."""
-        _, *port, number = self.name.split(":") if ":" in self.name else ("", "0")
+        """The tensor's index among all of its node's outputs."""
+        if ":" not in self.name:
+            return 0
+        _, *port, number = self.name.split(":")
         return int(number) + (graphs.first_output(self.node, port[0]) if port else 0)
 
     @property
     def inputs(self) -> list[Edge]:
+        """The tensors that its node takes."""
         return self.scope.inputs(self.node)
 
     @property
     def op(self) -> str:
+        """The type of its node's op, or "" for a function's argument."""
         return "" if self.node is None else self.node.op
 
 
 class Scope:
-    """A graph, or one call of a function with what its arguments stand for."""
+    """The nodes of a graph, or of one call of a function.
+
+    Args:
+        nodes: The NodeDefs.
+        library: The graph's FunctionDefs, by name.
+        arguments: What the caller passes for each argument of the function.
+        fed: What a run feeds, by node: a value, or the Edge of a dataset.
+    """
 
     def __init__(
         self,
@@ -65,9 +87,9 @@ class Scope:
         arguments: dict[str, Edge | Element] | None = None,
         fed: Mapping[str, Any] | None = None,
     ) -> None:
-        self.fed = fed or {}  # By node, what a run feeds it: a value, or the Edge of a dataset.
+        self.fed = fed or {}
         self.nodes = {node.name: node for node in nodes}
-        self.results: list[Edge] = []
+        self.results: list[Edge] = []  # What the function returns.
         self.graph = self  # The outermost scope.
         self.library = library
         self._callees: dict[tuple[str, str], Scope] = {}
@@ -75,13 +97,16 @@ class Scope:
 
     @classmethod
     def of(cls, graph_def: Any, fed: Mapping[str, Any] | None = None) -> Scope:
+        """Returns the outermost scope of a GraphDef."""
         library = {function.signature.name: function for function in graph_def.library.function}
         return cls(graph_def.node, library, fed=fed)
 
     def inputs(self, node: Any) -> list[Edge]:
+        """Returns the tensors that a node takes, without its control inputs."""
         return [Edge(self, name) for name in node.input if not name.startswith("^")]
 
     def call(self, function_name: str, arguments: Sequence[Edge | Element]) -> Scope:
+        """Returns a new scope for a call of a library function with these arguments."""
         function = self.library[function_name]
         names = [argument.name for argument in function.signature.input_arg]
         scope = Scope(function.node_def, self.library, dict(zip(names, arguments)))
@@ -94,7 +119,11 @@ class Scope:
     def callee(
         self, node: Any, attribute: str = "f", arguments: Sequence[Edge] | None = None
     ) -> Scope:
-        """The same object each time, so that its edges can be compared."""
+        """Returns the scope of the function that a node names in `attribute`.
+
+        The arguments default to the node's inputs. The scope is cached, so that its edges compare
+        equal from one call to the next.
+        """
         if (node.name, attribute) not in self._callees:
             name = node.attr[attribute].func.name
             given = self.inputs(node) if arguments is None else arguments
@@ -102,7 +131,10 @@ class Scope:
         return self._callees[node.name, attribute]
 
     def walk(self, nodes: Iterable[Any] | None = None) -> Iterator[tuple[Scope, Any]]:
-        """The nodes here and in the functions they call. A branch that may not run is left out."""
+        """Yields the nodes, all by default, and those of the functions that they call.
+
+        Each comes with its scope. A branch that may not run is left out.
+        """
         for node in self.nodes.values() if nodes is None else nodes:
             yield self, node
             if node.op in CALLS:
@@ -115,35 +147,45 @@ class Scope:
                 yield from self._loop_body(node).walk()
 
     def awaits_input(self, node: Any) -> bool:
-        """Whether it is a condition that holds as long as an iterator has a batch."""
-        return node.op in _CONDITIONS and _tells_of_input(self.inputs(node)[0])
+        """Returns whether the node is an `If` that is true while an iterator has a batch."""
+        return node.op in _CONDITIONS and _is_has_next(self.inputs(node)[0])
 
     def branch(self, node: Any) -> Scope:
+        """Returns the scope of the branch that an `If` takes when its condition is true."""
         return self.callee(node, "then_branch", self.inputs(node)[1:])
 
     def _loop_body(self, node: Any) -> Scope:
-        """The dataset's components appear as the node's own outputs, from -1 down."""
+        """Returns the scope of the body of a loop over a dataset.
+
+        The components of an element have no tensor in this scope. They are represented as extra
+        outputs of the loop's node, with the slots -1, -2 and so on.
+        """
         rest, state = self.inputs(node)[1:], len(node.attr["Tstate"].list.type)
         width = len(self.library[node.attr["f"].func.name].signature.input_arg) - len(rest)
         elements = [Edge(self, f"{node.name}:{~component}") for component in range(width)]
         return self.callee(node, "f", [*rest[:state], *elements, *rest[state:]])
 
     def argument(self, name: str) -> Edge | Element | None:
+        """Returns what the caller passes for a function's argument, if that is known."""
         return self._arguments.get(name)
 
 
-def _tells_of_input(edge: Edge) -> bool:
+def _is_has_next(edge: Edge) -> bool:
+    """Returns whether the tensor says if an iterator has another batch."""
     found = origin(edge)
     if found is None or isinstance(found, Element):
         return False
     scope, node = found
     return node.op == "OptionalHasValue" or (
-        node.op.startswith(_VOTES) and any(map(_tells_of_input, scope.inputs(node)))
+        node.op.startswith(_REPLICA_REDUCTIONS) and any(map(_is_has_next, scope.inputs(node)))
     )
 
 
 def producer(edge: Edge) -> Edge | Element:
-    """Where a tensor is made: past calls, identities, optionals and a TPU's infeed."""
+    """Returns the tensor or dataset component that an edge is merely a copy of.
+
+    This looks through function calls, identities, optionals and a TPU's infeed.
+    """
     while True:
         node, scope = edge.node, edge.scope
         if node is None:
@@ -151,13 +193,14 @@ def producer(edge: Edge) -> Edge | Element:
         elif node.name in scope.fed:
             given = scope.fed[node.name] if isinstance(scope.fed[node.name], Edge) else None
         else:
-            given = _handed_on(edge)
+            given = _forwarded_tensor(edge)
         if not isinstance(given, Edge):
             return given or edge
         edge = given
 
 
-def _handed_on(edge: Edge) -> Edge | None:
+def _forwarded_tensor(edge: Edge) -> Edge | None:
+    """Returns the tensor that the edge's node passes on unchanged, or None if it computes."""
     node, scope = edge.node, edge.scope
     if node.op in _IDENTITIES:
         return edge.inputs[0]
@@ -181,11 +224,17 @@ def _handed_on(edge: Edge) -> Edge | None:
 
 
 def origin(edge: Edge) -> tuple[Scope, Any] | Element | None:
-    """The node or dataset component whose values an edge carries, past ops that only reshape."""
+    """Returns the node, with its scope, or the dataset component whose values an edge carries.
+
+    Unlike `producer`, this also looks through reshapes, casts and shuffles. Returns None for a
+    function's argument whose value is unknown.
+    """
     while True:
         found = producer(edge)
-        if isinstance(found, Element) or found.node is None:
-            return found if isinstance(found, Element) else None
+        if isinstance(found, Element):
+            return found
+        if found.node is None:
+            return None
         reshapes = found.op in _RESHAPES or (found.op == "Pack" and len(found.inputs) == 1)
         if not reshapes or found.node.name in found.scope.fed:
             return found.scope, found.node
@@ -193,31 +242,39 @@ def origin(edge: Edge) -> tuple[Scope, Any] | Element | None:
 
 
 def name_behind(edge: Edge) -> str:
-    """Of the node that makes an iterator, or stands for one."""
+    """Returns the name of the node that an edge comes from, such as an iterator, or ""."""
     found = origin(edge)
     return "" if found is None or isinstance(found, Element) else found[1].name
 
 
 def shape_of(edge: Edge) -> tuple[int, ...] | None:
-    """With -1 for an unknown size. The graph must have been written out with its shapes."""
+    """Returns a tensor's static shape, with -1 for an unknown size, or None for an unknown rank.
+
+    The GraphDef must have been made with `add_shapes=True`.
+    """
     node = edge.node
     if node is None:
         given = edge.scope.argument(edge.name)
         return shape_of(given) if isinstance(given, Edge) else None
-    listed = "output_shapes" if node.op.startswith("IteratorGetNext") else "_output_shapes"
-    shapes = node.attr[listed].list.shape if listed in node.attr and edge.slot >= 0 else ()
-    shape = next(iter(shapes[edge.slot :]), None)
-    return None if shape is None or shape.unknown_rank else tuple(dim.size for dim in shape.dim)
+    attribute = "output_shapes" if node.op.startswith("IteratorGetNext") else "_output_shapes"
+    if attribute not in node.attr:
+        return None
+    shapes, slot = node.attr[attribute].list.shape, edge.slot
+    if not 0 <= slot < len(shapes) or shapes[slot].unknown_rank:
+        return None
+    return tuple(dim.size for dim in shapes[slot].dim)
 
 
 def constant(edge: Edge) -> Sequence[Any] | None:
-    """The strings, integers or booleans on an edge, flattened; None if they are computed."""
+    """Returns a tensor's strings, integers or booleans, flattened, or None if not constant."""
     found = origin(edge)
-    if found is None or isinstance(found, Element):
-        return found and found.values
+    if found is None:
+        return None
+    if isinstance(found, Element):
+        return found.values
     scope, node = found
     if node.name in scope.fed:
-        return _listed(scope.fed[node.name])
+        return _flat_list(scope.fed[node.name])
     if node.op == "Const":
         return _tensor_values(node.attr["value"].tensor)
     if node.op in _SIGNS:
@@ -232,24 +289,25 @@ def constant(edge: Edge) -> Sequence[Any] | None:
     values = [value for part in parts for value in part or ()]
     if node.op == "Pack":
         return values
-    # A pattern without a match is kept, to be reported.
+    # A pattern that matches no file is kept, so that it can be reported.
     return [path for pattern in values for path in files.glob(pattern) or [pattern]]
 
 
 def scalar(edge: Edge) -> Any:
-    """The one value that an edge always has, or None."""
+    """Returns the single value that a constant tensor holds, or None."""
     values = constant(edge)
     return values[0] if values and len(set(values)) == 1 else None
 
 
 def is_empty(edge: Edge) -> bool:
+    """Returns whether the tensor is a constant with no values."""
     found = origin(edge)
     if found is None or isinstance(found, Element) or found[1].op != "Const":
         return False
-    return _size(found[1].attr["value"].tensor) == 0
+    return _num_elements(found[1].attr["value"].tensor) == 0
 
 
-def _size(tensor: Any) -> int:
+def _num_elements(tensor: Any) -> int:
     size = 1
     for dim in tensor.tensor_shape.dim:
         size *= dim.size
@@ -257,18 +315,22 @@ def _size(tensor: Any) -> int:
 
 
 def _tensor_values(tensor: Any) -> Sequence[Any] | None:
+    """Returns a TensorProto's values, or None if they are floats or too many integers."""
     dtype = tf.as_dtype(tensor.dtype)
     if dtype == tf.string and tensor.tensor_content:
         # An eager dataset packs its strings in a way that only TensorFlow's kernel reads.
         with graphs.eagerly():
-            return _listed(tf.io.parse_tensor(tensor.SerializeToString(), dtype).numpy())
-    is_small = (dtype.is_integer or dtype.is_bool) and _size(tensor) <= _MOST_NUMBERS
+            return _flat_list(tf.io.parse_tensor(tensor.SerializeToString(), dtype).numpy())
+    is_small = (dtype.is_integer or dtype.is_bool) and _num_elements(
+        tensor
+    ) <= _MOST_CONSTANT_VALUES
     if is_small or dtype == tf.string:
-        return _listed(tf.make_ndarray(tensor))
-    return None if _size(tensor) else []
+        return _flat_list(tf.make_ndarray(tensor))
+    return None if _num_elements(tensor) else []
 
 
-def _listed(values: Any) -> list[Any]:
+def _flat_list(values: Any) -> list[Any]:
+    """Returns the values as a flat list, with bytes decoded as file names are."""
     import numpy
 
     flat = numpy.ravel(values).tolist()

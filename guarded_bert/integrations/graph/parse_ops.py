@@ -1,4 +1,4 @@
-"""The parse spec, from the ops that TensorFlow's versions parse Examples with."""
+"""Reads the feature spec from the ops that parse Examples, in any version of TensorFlow."""
 
 from __future__ import annotations
 
@@ -12,20 +12,23 @@ from ...records.format.example import BYTES, FLOAT, INT64
 from ...runtime.events import Column
 from .nodes import Edge, Element, Scope, constant, is_empty, origin, producer, scalar
 
-_KINDS = {1: FLOAT, 7: BYTES, 9: INT64}  # By DataType number.
-_INT32, _INT64 = 3, 9
+_FLOAT32, _FLOAT64, _INT32, _STRING, _INT64 = 1, 2, 3, 7, 9  # DataType numbers.
+_KINDS = {_FLOAT32: FLOAT, _STRING: BYTES, _INT64: INT64}
 _PARSERS = ("ParseSingleExample", "ParseExample", "ParseExampleV2")
-_MOVERS = ("ExpandDims", "Pad", "Reshape", "Squeeze", "Transpose")
-_EXACT_TYPES = (1, 2, _INT32, _INT64)
+_REARRANGING_OPS = ("ExpandDims", "Pad", "Reshape", "Squeeze", "Transpose")
+_EXACT_TYPES = (_FLOAT32, _FLOAT64, _INT32, _INT64)  # A cast to these keeps an id as it is.
 
 
 def columns_on(edge: Edge) -> frozenset[Column]:
-    """The features whose values, and no others, an edge in a dataset's function holds."""
+    """Returns the features whose values a tensor in a dataset's function holds unchanged.
+
+    The result is empty if the tensor is computed from them, or holds other values too.
+    """
     found = producer(edge)
     if isinstance(found, Element):
         return frozenset(found.columns)
     op, node = found.op, found.node
-    if op in _MOVERS or (op == "Cast" and node.attr["DstT"].type in _EXACT_TYPES):
+    if op in _REARRANGING_OPS or (op == "Cast" and node.attr["DstT"].type in _EXACT_TYPES):
         return columns_on(found.inputs[0])
     if op in ("Slice", "StridedSlice"):
         return frozenset(each._replace(is_part=True) for each in columns_on(found.inputs[0]))
@@ -35,15 +38,24 @@ def columns_on(edge: Edge) -> frozenset[Column]:
         return columns_on(found.inputs[2])
     if op not in _PARSERS or "_values:" not in found.name:
         return frozenset()
-    _, port, number = found.name.split(":")
-    sparse, dense = (len(node.attr[key].list.type) for key in ("sparse_types", "Tdense"))
+    return _parsed_columns(found)
+
+
+def _parsed_columns(output: Edge) -> frozenset[Column]:
+    """Returns the feature that an output of a parse op holds, for each set of files it parses."""
+    _, port, number = output.name.split(":")
+    sparse = len(output.node.attr["sparse_types"].list.type)
+    dense = len(output.node.attr["Tdense"].list.type)
+    # The spec lists the sparse features, then the dense ones, and then the ragged ones.
     first = {"sparse_values": 0, "dense_values": sparse}.get(port, sparse + dense)
-    spec, records = spec_of(found.scope, node), columns_on(found.inputs[0])
-    return frozenset(Column(raw.files, spec[first + int(number)].name) for raw in records if spec)
+    spec, records = spec_of(output.scope, output.node), columns_on(output.inputs[0])
+    if not spec:
+        return frozenset()
+    return frozenset(Column(raw.files, spec[first + int(number)].name) for raw in records)
 
 
 def features_behind(edge: Edge) -> list[str]:
-    """The features that an op in a dataset's function computes with."""
+    """Returns the names of the features that an op in a dataset's function depends on."""
     queue, names = list(edge.inputs), []
     for each in queue:
         features = [column.feature for column in columns_on(each) if column.feature]
@@ -55,7 +67,7 @@ def features_behind(edge: Edge) -> list[str]:
 
 
 def specs_in(function: Scope) -> dict[int, list[Parsed]]:
-    """What a map function parses from each component of its input."""
+    """Returns the features that a map function parses, by component of its input."""
     specs: dict[int, list[Parsed]] = {}
     for scope, node in function.walk():
         if node.op in _PARSERS:
@@ -66,26 +78,26 @@ def specs_in(function: Scope) -> dict[int, list[Parsed]]:
 
 
 def casts_to_int32(function: Scope) -> bool:
-    """Whether the function casts every int64 feature, as BERT's do; not just one or two."""
-    nodes = [node for _, node in function.walk()]
-    casts = sum(
-        n.op == "Cast" and (n.attr["SrcT"].type, n.attr["DstT"].type) == (_INT64, _INT32)
-        for n in nodes
-    )
-    parsed = sum(
-        list(n.attr["Tdense"].list.type).count(_INT64) for n in nodes if "Tdense" in n.attr
-    )
+    """Returns whether a map function casts all of its int64 features to int32, as BERT's does."""
+    parsed = casts = 0
+    for _, node in function.walk():
+        attr = node.attr
+        if node.op == "Cast" and attr["SrcT"].type == _INT64 and attr["DstT"].type == _INT32:
+            casts += 1
+        if "Tdense" in attr:
+            parsed += list(attr["Tdense"].list.type).count(_INT64)
     return 0 < parsed <= casts
 
 
 def spec_of(scope: Scope, node: Any) -> list[Parsed] | None:
-    """None if the keys are computed."""
+    """Returns the features that a parse op reads, or None if their names are not constants.
+
+    The sparse features come first, then the dense ones, and then the ragged ones.
+    """
     inputs, attr = scope.inputs(node), node.attr
-    dense_types, ragged_types = (
-        list(attr["Tdense"].list.type),
-        list(attr["ragged_value_types"].list.type),
-    )
     sparse_types = list(attr["sparse_types"].list.type)
+    dense_types = list(attr["Tdense"].list.type)
+    ragged_types = list(attr["ragged_value_types"].list.type)
     keys: list[Any]
     if node.op == "ParseExampleV2":
         keys = [constant(edge) for edge in inputs[2:5]]
@@ -98,16 +110,20 @@ def spec_of(scope: Scope, node: Any) -> list[Parsed] | None:
         ]
     if any(group is None for group in keys):
         return None
+
     names = iter([name for group in keys for name in group])
     spec = [Parsed(next(names), _KINDS[dtype], None, False) for dtype in sparse_types]
     defaults = inputs[len(inputs) - len(dense_types) :]
     for dtype, shape, default in zip(dense_types, attr["dense_shapes"].list.shape, defaults):
-        dims = tuple(dim.size for dim in shape.dim)
-        name, kind = next(names), _KINDS[dtype]
-        if -1 in dims:
-            spec.append(
-                Parsed(name, kind, None, False, functools.reduce(operator.mul, dims[1:], 1))
-            )
-        else:
-            spec.append(Parsed(name, kind, dims, is_empty(default)))
+        spec.append(_dense_feature(next(names), dtype, shape, default))
     return spec + [Parsed(next(names), _KINDS[dtype], None, False) for dtype in ragged_types]
+
+
+def _dense_feature(name: str, dtype: int, shape: Any, default: Edge) -> Parsed:
+    """Describes a FixedLenFeature or, if its first size is unknown, a FixedLenSequenceFeature."""
+    dims = tuple(dim.size for dim in shape.dim)
+    if -1 in dims:
+        values_per_step = functools.reduce(operator.mul, dims[1:], 1)
+        return Parsed(name, _KINDS[dtype], None, False, values_per_step)
+    is_required = is_empty(default)
+    return Parsed(name, _KINDS[dtype], dims, is_required)

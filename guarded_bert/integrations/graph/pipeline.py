@@ -1,4 +1,7 @@
-"""Reading an input pipeline's graph: which files it opens, and what it expects of them."""
+"""Reads a tf.data pipeline's graph, to find which files it opens and what it expects of them.
+
+A "step" here is one transformation of the pipeline, such as `map` or `batch`.
+"""
 
 from __future__ import annotations
 
@@ -24,28 +27,31 @@ NESTS = ("FlatMap", "Interleave", "ParallelInterleave", "LegacyParallelInterleav
 BATCHES = ("Batch", "ParallelBatch", "PaddedBatch", "MapAndBatch")
 _REPEATS = ("Repeat", "ShuffleAndRepeat")
 REGROUPS = ("Unbatch", "Window", "GroupByWindow")
-_SIEVES = ("Filter", "ParallelFilter", "Shard", "Skip")  # They ask for every element.
+_FILTERS = ("Filter", "ParallelFilter", "Shard", "Skip")  # They read all, and drop some.
 HARMLESS = (
     "AssertCardinality AssertNext AutoShard Finalize LatencyStats MaxIntraOpParallelism Model "
     "Optimize Options Prefetch PrivateThreadPool Rebatch SetStatsAggregator"
 ).split()
-_KEEPING_ALL = {"Shard": 1, "Skip": 0, "Take": -1, "Cache": "", "Repeat": 1}  # By first argument.
+# The first argument with which a step changes nothing, as in `take(-1)`.
+_NO_OP_ARGUMENTS = {"Shard": 1, "Skip": 0, "Take": -1, "Cache": "", "Repeat": 1}
 
 
 class Pipeline(NamedTuple):
+    """What is known of a dataset: the record files that it reads, and what its elements hold."""
+
     streams: Sequence[Stream] = ()
     columns: Sequence[Collection[Column]] = ()  # What each component of an element holds.
     constants: Sequence[Sequence[Any] | None] = ()  # The components that are, say, file names.
-    gap: Gap | None = None  # Among those constants.
+    gap: Gap | None = None  # A step that may leave some of those constants out.
     is_shuffled: bool = False
-    has_other_sources: bool = False
+    has_other_sources: bool = False  # Whether some elements come from elsewhere than the streams.
     end: Edge | None = None  # The dataset itself.
     iterator: str | None = None  # The node that delivers the elements.
     start: str | None = None  # The node whose run sets the iterator to this pipeline.
 
 
 def pipelines_in(nodes: Iterable[tuple[Scope, Any]]) -> list[Pipeline]:
-    """The pipeline behind each iterator, and each loop over a dataset, among the nodes."""
+    """Returns the pipeline of each iterator, and of each loop over a dataset, in the nodes."""
     pipelines = []
     for scope, node in nodes:
         iterator, start, inputs = node.name, None, scope.inputs(node)
@@ -55,34 +61,46 @@ def pipelines_in(nodes: Iterable[tuple[Scope, Any]]) -> list[Pipeline]:
             inputs = scope.callee(node, "dataset_factory").results
         elif node.op not in LOOPS_OVER_DATASETS or _is_in_a_loop(inputs[0]):
             continue
-        flow = pipeline_at(inputs[0])
-        pipelines.append(flow._replace(end=inputs[0], iterator=iterator, start=start))
+        pipeline = pipeline_at(inputs[0])
+        pipelines.append(pipeline._replace(end=inputs[0], iterator=iterator, start=start))
     return pipelines
 
 
 def _is_in_a_loop(edge: Edge) -> bool:
-    """AutoGraph makes one `for` of a scan and a reduction."""
+    """Returns whether a dataset comes from a loop op.
+
+    AutoGraph can turn one `for` into a scan followed by a reduction, which must count only once.
+    """
     found = origin(edge)
-    if found is None or isinstance(found, Element) or "Dataset" not in found[1].op:
+    if found is None or isinstance(found, Element):
         return False
-    return found[1].op in LOOPS_OVER_DATASETS or any(
-        map(_is_in_a_loop, found[0].inputs(found[1])[:1])
-    )
+    scope, node = found
+    if "Dataset" not in node.op:
+        return False
+    if node.op in LOOPS_OVER_DATASETS:
+        return True
+    inputs = scope.inputs(node)
+    return bool(inputs) and _is_in_a_loop(inputs[0])
 
 
 def step_of(node: Any) -> str:
+    """Returns the name of a dataset op without "Experimental", "Dataset" and its version."""
     return re.sub(r"^Experimental|Dataset(V\d)?$", "", node.op)
 
 
 def only_looked_at(flow: Pipeline) -> Pipeline:
-    """For raw records that go to Python one by one: a script counts them so, or prints a few."""
+    """Returns the pipeline marked as possibly unread, if it hands raw records to Python.
+
+    Scripts loop over raw records only to count them or to print a few. That is not training input.
+    """
     if any(stream.component is None for stream in flow.streams):
         return flow
     gap = Gap(UNREAD, "only a Python loop after its reader")
-    return _changed(flow, least_records=0, gap=gap)
+    return _with_streams_changed(flow, least_records=0, gap=gap)
 
 
 def pipeline_at(edge: Edge) -> Pipeline:
+    """Returns what is known of the dataset on an edge, by following it back to its sources."""
     found = origin(edge)
     if found is None or isinstance(found, Element) or "Dataset" not in found[1].op:
         return Pipeline()
@@ -91,180 +109,247 @@ def pipeline_at(edge: Edge) -> Pipeline:
     if node.op in READERS:
         names, compression = constant(inputs[0]), scalar(inputs[1])
         files = None if names is None else tuple(names)
-        return Pipeline(
-            [Stream(files, NONE if compression == "" else compression)], [{Column(files)}]
-        )
+        stream = Stream(files, NONE if compression == "" else compression)
+        return Pipeline([stream], [{Column(files)}])
     if node.op in _SLICES:
         return Pipeline((), list(map(parse_ops.columns_on, inputs)), list(map(constant, inputs)))
     step = step_of(node)
     if step == "Cache" and scalar(inputs[1]) and storage.exists(f"{scalar(inputs[1])}.index"):
-        return Pipeline()  # It is complete, so its source is never opened.
-    if step in ("Zip", "Concatenate", "DirectedInterleave"):
-        return _merged(step, inputs)
-    flow = pipeline_at(inputs[0]) if inputs else Pipeline()
-    if step in HARMLESS or (step in _KEEPING_ALL and scalar(inputs[1]) == _KEEPING_ALL[step]):
-        return flow
+        return Pipeline()  # The cache file is complete, so the source is never opened.
+    if step == "Zip":
+        return _zipped(inputs)
+    if step in ("Concatenate", "DirectedInterleave"):
+        return _mixed(step, inputs)
+    source = pipeline_at(inputs[0]) if inputs else Pipeline()
+    return _after_step(step, source, scope, node)
+
+
+def _after_step(step: str, pipeline: Pipeline, scope: Scope, node: Any) -> Pipeline:
+    """Returns the pipeline after one more step. A fused op, such as MapAndBatch, does two."""
+    inputs = scope.inputs(node)
+    if step in HARMLESS:
+        return pipeline
+    if step in _NO_OP_ARGUMENTS and scalar(inputs[1]) == _NO_OP_ARGUMENTS[step]:
+        return pipeline
     if "Shuffle" in step:
-        flow = _shuffled(flow, scalar(inputs[1]))._replace(is_shuffled=True)
-    if step in MAPS or step in NESTS:
-        flow = _applied(step, flow, scope, node)
+        pipeline = _shuffled(pipeline, scalar(inputs[1]))
+    if step in MAPS:
+        pipeline = _mapped(pipeline, scope, node)
+    elif step in NESTS:
+        pipeline = _flat_mapped(step, pipeline, scope, node)
     elif step == "ParseExample":
-        spec = parse_ops.spec_of(scope, node)
-        names = sorted(entry.name for entry in spec or ())
-        raw = flow.columns[0] if flow.columns else ()
-        columns = [{Column(column.files, name) for column in raw} for name in names]
-        flow = _parsed(flow, {0: spec}, casts=False)._replace(columns=columns)
+        pipeline = _parsed_by_step(pipeline, scope, node)
     elif step in _REPEATS:
-        is_endless = (scalar(inputs[4 if "Shuffle" in step else 1]) or 0) < 0
-        flow = _changed(
-            flow, counted=False, one_pass=False, **{"repeats": True} if is_endless else {}
-        )
+        count = inputs[4] if step == "ShuffleAndRepeat" else inputs[1]
+        pipeline = _repeated(pipeline, scalar(count))
     elif step in REGROUPS:
-        flow = _changed(flow, counted=False, one_pass=False, batch_size=None)
-        flow = flow if step == "Unbatch" else flow._replace(columns=())
+        pipeline = _with_streams_changed(pipeline, counted=False, one_pass=False, batch_size=None)
+        if step != "Unbatch":
+            pipeline = pipeline._replace(columns=())
     elif step not in (*BATCHES, "Shuffle"):
-        flow = _with_gap(flow, step)
+        pipeline = _with_gap(pipeline, step)
     if step in BATCHES:
-        size = scalar(inputs[-3] if step == "MapAndBatch" else inputs[1])
-        drops = (step == "MapAndBatch" or node.op != "BatchDataset") and scalar(inputs[-1]) is True
-        flow = _batched(flow, size, drops)
-    if step == "PaddedBatch":
-        count = node.attr["N"].i
-        padded = zip(flow.columns, inputs[2 + count : 2 + 2 * count])
-        flow = flow._replace(columns=[() if scalar(pad) else held for held, pad in padded])
-    return flow
+        pipeline = _batched(step, pipeline, scope, node)
+    return pipeline
 
 
-def _changed(flow: Pipeline, **changes: Any) -> Pipeline:
-    return flow._replace(streams=[dataclasses.replace(s, **changes) for s in flow.streams])
+def _with_streams_changed(pipeline: Pipeline, **changes: Any) -> Pipeline:
+    """Returns the pipeline with these fields replaced in each of its streams."""
+    return pipeline._replace(streams=[dataclasses.replace(s, **changes) for s in pipeline.streams])
 
 
-def _with_gap(flow: Pipeline, step: str) -> Pipeline:
-    """A step that may leave elements out, as any step that we do not know may."""
-    name = re.sub(r"(?<!^)(?=[A-Z])", "_", step).lower() + "()"
+def _with_gap(pipeline: Pipeline, step: str) -> Pipeline:
+    """Returns the pipeline after a step that may leave elements out, as any unknown step may."""
+    method = re.sub(r"(?<!^)(?=[A-Z])", "_", step).lower() + "()"  # TakeWhile is take_while().
     streams = []
-    for stream in flow.streams:
-        kind = UNREAD if step not in _SIEVES else UNPARSED if stream.spec is None else DROPPED
-        gap = max(filter(None, [stream.gap, Gap(kind, name)]))
+    for stream in pipeline.streams:
+        if step not in _FILTERS:
+            kind = UNREAD
+        elif stream.spec is None:
+            kind = UNPARSED
+        else:
+            kind = DROPPED
+        gap = _wider_gap(stream.gap, Gap(kind, method))
         streams.append(dataclasses.replace(stream, gap=gap, counted=False))
-    same_elements = step in (*_SIEVES, "Cache", "IgnoreErrors", "Take", "TakeWhile")
-    columns = flow.columns if same_elements else ()
-    return flow._replace(streams=streams, columns=columns, gap=Gap(UNREAD, name))
+    same_elements = step in (*_FILTERS, "Cache", "IgnoreErrors", "Take", "TakeWhile")
+    columns = pipeline.columns if same_elements else ()
+    return pipeline._replace(streams=streams, columns=columns, gap=Gap(UNREAD, method))
 
 
-def _shuffled(flow: Pipeline, buffer: int | None) -> Pipeline:
-    def mixed(stream: Stream) -> int | None:
-        known = stream.shuffle_buffer and buffer and buffer > 0
-        return (stream.shuffle_buffer or 0) + (buffer or 0) - 1 if known else None
+def _wider_gap(first: Gap | None, second: Gap | None) -> Gap | None:
+    """Returns the gap that spares a record more of the checks."""
+    if first and second:
+        return max(first, second)
+    return first or second
 
-    def shuffled(stream: Stream) -> Stream:
-        size = stream.batch_size if buffer and buffer > 0 else None
-        ahead = stream.read_ahead + (buffer or 0) * (size or 0)
-        return dataclasses.replace(
-            stream, shuffle_buffer=mixed(stream), batch_size=size, read_ahead=ahead
+
+def _shuffled(pipeline: Pipeline, buffer: int | None) -> Pipeline:
+    """Returns the pipeline after `shuffle(buffer)`. None stands for a size that is computed."""
+    streams = []
+    for stream in pipeline.streams:
+        if buffer and buffer > 0:
+            mixed = stream.shuffle_buffer + buffer - 1 if stream.shuffle_buffer else None
+            ahead = stream.read_ahead + buffer * (stream.batch_size or 0)
+            streams.append(dataclasses.replace(stream, shuffle_buffer=mixed, read_ahead=ahead))
+        else:
+            streams.append(dataclasses.replace(stream, shuffle_buffer=None, batch_size=None))
+    return pipeline._replace(streams=streams, is_shuffled=True)
+
+
+def _repeated(pipeline: Pipeline, count: int | None) -> Pipeline:
+    """Returns the pipeline after `repeat(count)`. A negative count repeats without end."""
+    pipeline = _with_streams_changed(pipeline, counted=False, one_pass=False)
+    if count is not None and count < 0:
+        return _with_streams_changed(pipeline, repeats=True)
+    return pipeline
+
+
+def _batched(step: str, pipeline: Pipeline, scope: Scope, node: Any) -> Pipeline:
+    """Returns the pipeline after a step that makes batches."""
+    inputs = scope.inputs(node)
+    size = scalar(inputs[-3] if step == "MapAndBatch" else inputs[1])
+    # The first version of the op has no drop_remainder.
+    drops_remainder = node.op != "BatchDataset" and scalar(inputs[-1]) is True
+    streams = []
+    for stream in pipeline.streams:
+        least = (size or 1) if stream.counted and drops_remainder else stream.least_records
+        batch_size = stream.batch_size and size and stream.batch_size * size
+        streams.append(
+            dataclasses.replace(stream, least_records=least, counted=False, batch_size=batch_size)
         )
-
-    streams = list(map(shuffled, flow.streams))
-    return flow._replace(streams=streams)
-
-
-def _batched(flow: Pipeline, size: int | None, drops: bool) -> Pipeline:
-    streams = [
-        dataclasses.replace(
-            stream,
-            least_records=(size or 1) if stream.counted and drops else stream.least_records,
-            counted=False,
-            batch_size=stream.batch_size and size and stream.batch_size * size,
-        )
-        for stream in flow.streams
-    ]
-    return flow._replace(streams=streams)
+    if step != "PaddedBatch":
+        return pipeline._replace(streams=streams)
+    # Padding with anything but zero adds a value that the records do not hold.
+    count = node.attr["N"].i
+    paddings = inputs[2 + count : 2 + 2 * count]
+    columns = [() if scalar(pad) else held for held, pad in zip(pipeline.columns, paddings)]
+    return pipeline._replace(streams=streams, columns=columns)
 
 
-def _shapes(edge: Edge) -> Sequence[Any]:
-    """One for each component of the dataset's elements."""
+def _component_shapes(edge: Edge) -> Sequence[Any]:
+    """Returns a shape for each component of a dataset's elements, or `[None]` if unknown."""
     found = origin(edge)
     if found is None or isinstance(found, Element) or "output_shapes" not in found[1].attr:
         return [None]
     return found[1].attr["output_shapes"].list.shape or [None]
 
 
-def _padded(components: Sequence[Any], edge: Edge, filler: Any) -> list[Any]:
-    width = len(_shapes(edge))
-    return [*components, *[filler] * width][:width]
+def _one_per_component(entries: Sequence[Any], dataset: Edge, filler: Any) -> list[Any]:
+    """Cuts or pads a list to have one entry for each component of the dataset's elements."""
+    width = len(_component_shapes(dataset))
+    return list(entries[:width]) + [filler] * (width - len(entries))
 
 
-def _merged(step: str, inputs: Sequence[Edge]) -> Pipeline:
-    flows = [pipeline_at(edge) for edge in inputs]
-    if step != "Zip" or sum(bool(flow.streams) for flow in flows) > 1:
-        flows = [_changed(flow, blended=True) for flow in flows]
-    if step != "Zip":  # One of several sources may well be short or empty.
-        streams = [stream for flow in flows for stream in flow.streams]
-        alike = itertools.zip_longest(*(f.columns for f in flows if f.streams), fillvalue=())
-        held = [set(itertools.chain(*each)) if all(each) else () for each in alike]
-        sources = flows[step == "DirectedInterleave" :]
-        others = any(flow.has_other_sources or not flow.streams for flow in sources)
-        merged = _changed(Pipeline(streams, held, has_other_sources=others), in_order=False)
-        return _changed(merged, least_records=0, counted=False, one_pass=False, shuffle_buffer=None)
+def _zipped(inputs: Sequence[Edge]) -> Pipeline:
+    """Returns the pipeline whose elements have the components of all these datasets."""
+    pipelines = [pipeline_at(edge) for edge in inputs]
+    if sum(1 for pipeline in pipelines if pipeline.streams) > 1:
+        pipelines = [_with_streams_changed(pipeline, blended=True) for pipeline in pipelines]
     streams = []
     columns: list[Collection[Column]] = []
-    for edge, flow in zip(inputs, flows):
-        for stream in flow.streams:
+    for edge, pipeline in zip(inputs, pipelines):
+        for stream in pipeline.streams:
             component = None if stream.component is None else stream.component + len(columns)
             streams.append(dataclasses.replace(stream, component=component))
-        columns += _padded(flow.columns, edge, ())
-    return Pipeline(streams, columns, has_other_sources=any(f.has_other_sources for f in flows))
+        columns += _one_per_component(pipeline.columns, edge, ())
+    has_others = any(pipeline.has_other_sources for pipeline in pipelines)
+    return Pipeline(streams, columns, has_other_sources=has_others)
+
+
+def _mixed(step: str, inputs: Sequence[Edge]) -> Pipeline:
+    """Returns the pipeline that takes each of its elements from one of these datasets."""
+    pipelines = [pipeline_at(edge) for edge in inputs]
+    streams = [stream for pipeline in pipelines for stream in pipeline.streams]
+    readers = [pipeline for pipeline in pipelines if pipeline.streams]
+    # A component's features are known only if they are known in every source.
+    by_component = itertools.zip_longest(*(each.columns for each in readers), fillvalue=())
+    columns = [set(itertools.chain(*each)) if all(each) else () for each in by_component]
+    # The first input of DirectedInterleave only selects among the others.
+    sources = pipelines[1:] if step == "DirectedInterleave" else pipelines
+    has_others = any(source.has_other_sources or not source.streams for source in sources)
+    return _with_streams_changed(
+        Pipeline(streams, columns, has_other_sources=has_others),
+        blended=True,
+        in_order=False,
+        least_records=0,  # One of several sources may well be short or empty.
+        counted=False,
+        one_pass=False,
+        shuffle_buffer=None,
+    )
 
 
 def function_of(flow: Pipeline, scope: Scope, node: Any) -> Scope:
-    """The function that a node applies to the elements of `flow`."""
+    """Returns the scope of the function that a node applies to the elements of `flow`."""
     source, *rest = scope.inputs(node)
-    constants, columns = _padded(flow.constants, source, None), _padded(flow.columns, source, ())
-    parts = zip(constants, columns)
-    elements = [Element(index, *part) for index, part in enumerate(parts)]
+    constants = _one_per_component(flow.constants, source, None)
+    columns = _one_per_component(flow.columns, source, ())
+    elements = [Element(index, *part) for index, part in enumerate(zip(constants, columns))]
     captured = rest[: len(node.attr["Targuments"].list.type)]
     return scope.call(node.attr["f"].func.name, [*elements, *captured])
 
 
-def _applied(step: str, flow: Pipeline, scope: Scope, node: Any) -> Pipeline:
-    function, source = function_of(flow, scope, node), scope.inputs(node)[0]
-    if step in MAPS:
-        mapped = _parsed(flow, parse_ops.specs_in(function), parse_ops.casts_to_int32(function))
-        return mapped._replace(
-            columns=list(map(parse_ops.columns_on, function.results)),
-            constants=list(map(constant, function.results)),
-        )
-    inner, once = pipeline_at(function.results[0]), not _repeats(source)
-    opened = [
-        dataclasses.replace(
-            stream,
-            gap=max(filter(None, [stream.gap, flow.gap]), default=None),
-            counted=stream.counted and once,
-            one_pass=stream.one_pass and once,
-            repeats=stream.repeats or not once,
-            in_order=step == "FlatMap" and not (flow.is_shuffled or flow.gap),
-            # Files that are read side by side mix their records.
-            shuffle_buffer=stream.shuffle_buffer
-            if step == "FlatMap" or len(stream.files or ()) == 1
-            else None,
-        )
-        for stream in inner.streams
-    ]
-    outer = _changed(flow, component=None, counted=False, one_pass=False, batch_size=None).streams
-    return Pipeline([*outer, *opened], inner.columns)
+def _mapped(pipeline: Pipeline, scope: Scope, node: Any) -> Pipeline:
+    """Returns the pipeline after `map`, whose function may parse the records."""
+    function = function_of(pipeline, scope, node)
+    parsed = _parsed(pipeline, parse_ops.specs_in(function), parse_ops.casts_to_int32(function))
+    return parsed._replace(
+        columns=list(map(parse_ops.columns_on, function.results)),
+        constants=list(map(constant, function.results)),
+    )
 
 
-def _repeats(edge: Edge) -> bool:
+def _flat_mapped(step: str, pipeline: Pipeline, scope: Scope, node: Any) -> Pipeline:
+    """Returns the pipeline after `flat_map` or `interleave`, whose function may open files."""
+    inner = pipeline_at(function_of(pipeline, scope, node).results[0])
+    opens_once = not _has_repeat(scope.inputs(node)[0])
+    opened = []
+    for stream in inner.streams:
+        # Files that are read side by side mix their records.
+        is_one_at_a_time = step == "FlatMap" or len(stream.files or ()) == 1
+        opened.append(
+            dataclasses.replace(
+                stream,
+                gap=_wider_gap(stream.gap, pipeline.gap),
+                counted=stream.counted and opens_once,
+                one_pass=stream.one_pass and opens_once,
+                repeats=stream.repeats or not opens_once,
+                in_order=step == "FlatMap" and not (pipeline.is_shuffled or pipeline.gap),
+                shuffle_buffer=stream.shuffle_buffer if is_one_at_a_time else None,
+            )
+        )
+    outer = _with_streams_changed(
+        pipeline, component=None, counted=False, one_pass=False, batch_size=None
+    )
+    return Pipeline([*outer.streams, *opened], inner.columns)
+
+
+def _parsed_by_step(pipeline: Pipeline, scope: Scope, node: Any) -> Pipeline:
+    """Returns the pipeline after `parse_example_dataset`, whose components are sorted by name."""
+    spec = parse_ops.spec_of(scope, node)
+    names = sorted(entry.name for entry in spec or ())
+    raw = pipeline.columns[0] if pipeline.columns else ()
+    columns = [{Column(column.files, name) for column in raw} for name in names]
+    return _parsed(pipeline, {0: spec}, casts=False)._replace(columns=columns)
+
+
+def _has_repeat(edge: Edge) -> bool:
+    """Returns whether any step that leads to the dataset is a `repeat`."""
     found = origin(edge)
     if found is None or isinstance(found, Element):
         return False
     scope, node = found
-    return "Repeat" in node.op or ("Dataset" in node.op and any(map(_repeats, scope.inputs(node))))
+    return "Repeat" in node.op or (
+        "Dataset" in node.op and any(map(_has_repeat, scope.inputs(node)))
+    )
 
 
-def _parsed(flow: Pipeline, specs: dict[int, Any], casts: bool) -> Pipeline:
+def _parsed(pipeline: Pipeline, specs: dict[int, Any], casts: bool) -> Pipeline:
+    """Returns the pipeline with each stream's spec set from `specs`, which is by component.
+
+    `casts` says whether the int64 features are then cast to int32.
+    """
     streams = []
-    for stream in flow.streams:
+    for stream in pipeline.streams:
         spec = None if stream.component is None else specs.get(stream.component)
         streams.append(
             dataclasses.replace(
@@ -274,4 +359,4 @@ def _parsed(flow: Pipeline, specs: dict[int, Any], casts: bool) -> Pipeline:
                 casts_to_int32=stream.casts_to_int32 or casts,
             )
         )
-    return flow._replace(streams=streams)
+    return pipeline._replace(streams=streams)

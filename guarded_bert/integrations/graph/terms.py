@@ -1,4 +1,7 @@
-"""The small expression between a step's batch and one of its tensors, cut out of the graph."""
+"""Extracts from a step's graph the small expression that computes a tensor from the batch.
+
+Such an expression is a "term". It depends on no weights, so the host can evaluate it.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from .nodes import LOOPS_OVER_DATASETS, Edge, Element, name_behind, producer, sc
 
 INPUT, DIMENSION, CONSTANT, STACK, OP = "input", "dimension", "constant", "stack", "op"
 
-_DEEPEST = 64  # An index is a few ops away from the batch. A longer way leads through the model.
+_DEEPEST = 64  # An index is only a few ops from the batch. A longer path goes through the model.
 _CONTROL_FLOW = ("Switch", "Merge", "RefSwitch", "NextIteration", "Exit")
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
 _ELEMENTWISE = "Add AddV2 BiasAdd Cast Mul RealDiv Select SelectV2 Sub".split()
@@ -19,26 +22,39 @@ _ELEMENTWISE = "Add AddV2 BiasAdd Cast Mul RealDiv Select SelectV2 Sub".split()
 
 @dataclasses.dataclass(eq=False)
 class Term:
+    """One node of an expression. What `payload` holds depends on `kind`.
+
+    INPUT: a part of the batch. The payload is its source and its edge.
+    CONSTANT: the payload is the value.
+    DIMENSION: one size of its input. The payload is the axis.
+    STACK: a shape made of its inputs. The payload is the DataType.
+    OP: a copy of a stateless op. The payload is the op's edge.
+    """
+
     kind: str
-    payload: Any = None  # An input's source and edge, an axis, a value, or an op's edge.
+    payload: Any = None
     inputs: Sequence[Term] = ()
-    values: frozenset[Source] = frozenset()  # The sources whose values it takes.
-    needs: frozenset[Source] = frozenset()  # With those whose shapes it takes.
+    values: frozenset[Source] = frozenset()  # The sources whose values it depends on.
+    needs: frozenset[Source] = frozenset()  # Those, and the ones whose shapes it depends on.
 
 
 def _made_of(kind: str, payload: Any, inputs: Sequence[Term | None]) -> Term | None:
+    """Returns a term with these inputs, or None if one of them is unknown."""
     known = [term for term in inputs if term]
     if len(known) < len(inputs):
         return None
-    values, needs = (
-        frozenset(source for term in known for source in getattr(term, field))
-        for field in ("values", "needs")
-    )
-    return Term(kind, payload, known, frozenset() if kind == DIMENSION else values, needs)
+    needs = frozenset(source for term in known for source in term.needs)
+    if kind == DIMENSION:  # A size depends on no values.
+        return Term(kind, payload, known, frozenset(), needs)
+    values = frozenset(source for term in known for source in term.values)
+    return Term(kind, payload, known, values, needs)
 
 
 class Terms:
-    """`constants` give the values that a traced function has captured, by placeholder."""
+    """Builds and caches the terms of one graph's tensors.
+
+    `constants` has, by placeholder, a function for each value that a traced function has captured.
+    """
 
     def __init__(self, constants: Mapping[str, Callable[[], Any]]) -> None:
         self._constants = constants
@@ -46,21 +62,22 @@ class Terms:
         self._inputs: dict[Source, Term] = {}
 
     def of(self, edge: Edge, depth: int = 0) -> Term | None:
-        """None for a tensor that takes weights, randomness or any other state."""
+        """Returns a tensor's term, or None if it depends on weights, randomness or other state."""
         found = producer(edge)
         if isinstance(found, Element) or found.node is None or depth > _DEEPEST:
             return None
         if found not in self._terms:
-            self._terms[found] = None  # A loop leads back here.
-            self._terms[found] = self._cut(found, depth + 1)
+            self._terms[found] = None  # Ends the recursion if a loop leads back here.
+            self._terms[found] = self._extract(found, depth + 1)
         return self._terms[found]
 
     def source(self, edge: Edge) -> Source | None:
+        """Returns which part of the batch a tensor is, or None if the batch enters elsewhere."""
         node, op = edge.node, edge.op
         if op.startswith("IteratorGetNext"):
             return name_behind(edge.inputs[0]), edge.slot
         if op in LOOPS_OVER_DATASETS and edge.slot < 0:
-            return node.name, ~edge.slot
+            return node.name, -1 - edge.slot  # Slot -1 is component 0, and so on.
         if op == "RaggedTensorFromVariant" and edge.slot == node.attr["output_ragged_rank"].i:
             encoded = producer(edge.inputs[0])
             return self.source(encoded) if isinstance(encoded, Edge) else None
@@ -70,7 +87,11 @@ class Terms:
         return (node.name, edge.slot) if is_fed or (op and node.name in edge.scope.fed) else None
 
     def dimension(self, edge: Edge, axis: int, depth: int = 0) -> Term | None:
-        """The size of one axis, though the tensor's values may take weights."""
+        """Returns the term for the size of one axis of a tensor, or None if it is unknown.
+
+        The size can often be traced back to the batch even if the tensor's values depend on
+        weights.
+        """
         found, shape = producer(edge), shape_of(edge)
         if shape is not None and not -len(shape) <= axis < len(shape):
             return None
@@ -78,7 +99,9 @@ class Terms:
             return Term(CONSTANT, shape[axis])
         if isinstance(found, Element) or found.node is None or depth > _DEEPEST:
             return None
-        axis, inputs = axis % len(shape) if shape else axis, found.inputs
+        if shape:
+            axis %= len(shape)
+        inputs = found.inputs
         packed = producer(inputs[1]) if found.op == "Reshape" else None
         if isinstance(packed, Edge) and packed.op == "Pack" and scalar(packed.inputs[axis]) != -1:
             return self.of(packed.inputs[axis], depth + 1)
@@ -91,7 +114,8 @@ class Terms:
                     return self.dimension(other, axis, depth + 1)
         return _made_of(DIMENSION, axis, [self.of(found, depth + 1)])
 
-    def _cut(self, edge: Edge, depth: int) -> Term | None:
+    def _extract(self, edge: Edge, depth: int) -> Term | None:
+        """Builds the term of a tensor that is not in the cache yet."""
         node, source = edge.node, self.source(edge)
         if source:
             needs = frozenset([source])
@@ -99,6 +123,7 @@ class Terms:
         if node.op == "Placeholder":
             given = self._constants.get(node.name)
             return Term(CONSTANT, given()) if given else None
+        # For tf.shape(x)[axis] and tf.shape(x), only the sizes of x are needed, not its values.
         sliced = producer(edge.inputs[0]) if node.op == "StridedSlice" else None
         if isinstance(sliced, Edge) and sliced.op == "Shape" and node.attr["shrink_axis_mask"].i:
             axis = scalar(edge.inputs[1])
@@ -112,7 +137,8 @@ class Terms:
             return None
         inputs = []
         for feeding in edge.inputs:
-            inputs.append(self.of(feeding, depth))
-            if inputs[-1] is None:
+            term = self.of(feeding, depth)
+            if term is None:
                 return None
+            inputs.append(term)
         return _made_of(OP, edge, inputs)

@@ -1,4 +1,4 @@
-"""A graph's variables, and the checkpoints that their initializers read."""
+"""Describes a graph's variables, and finds the checkpoints that their initializers read."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ...families.variables import Variable
 from ..compat import tf, variables
 
 _MOST_INITIALIZER_OPS = 64
+# Ops whose values come from outside an initializer. Each is the start of an op's type.
 _OUTSIDE_VALUES = (
     "RestoreV2",
     "Placeholder",
@@ -22,6 +23,7 @@ _OUTSIDE_VALUES = (
 
 
 def describe(variable: Any, name: str | None = None, trainable: bool = False) -> Variable:
+    """Returns a TensorFlow variable's description, by default under its checkpoint name."""
     saved_name, shape = variables.saved_as(variable)
     if shape is None and variable.shape.ndims is not None:
         shape = variable.shape.as_list()
@@ -35,25 +37,32 @@ def describe(variable: Any, name: str | None = None, trainable: bool = False) ->
 
 
 def graph_variables() -> list[Variable]:
+    """Describes the default graph's global variables. A partitioned one appears once."""
     trainable = {variable.name for variable in tf.trainable_variables()}
     described = (describe(v, trainable=v.name in trainable) for v in tf.global_variables())
     return list({variable.name: variable for variable in described}.values())
 
 
 def initializer_loads() -> dict[str, dict[str, str]]:
-    """By checkpoint, the tensor that each variable's initializer reads, whoever has set that."""
+    """Returns what the default graph's initializers read, as `{checkpoint: {variable: tensor}}`.
+
+    This is read from the ops, so it does not matter which function has set the initializers.
+    """
     loads: dict[str, dict[str, str]] = {}
     for variable in tf.global_variables():
-        restore = next(
-            (op for op in _feeding(variable.initializer) if op.type == "RestoreV2"), None
-        )
-        prefix, tensors = map(static_text, restore.inputs[:2]) if restore else (None, None)
+        restores = (op for op in _ops_behind(variable.initializer) if op.type == "RestoreV2")
+        restore = next(restores, None)
+        if restore is None:
+            continue
+        prefix, tensors = static_text(restore.inputs[0]), static_text(restore.inputs[1])
         if prefix and tensors and len(tensors) == 1:
-            loads.setdefault(prefix[0], {})[variables.saved_as(variable)[0]] = tensors[0]
+            name, _ = variables.saved_as(variable)
+            loads.setdefault(prefix[0], {})[name] = tensors[0]
     return loads
 
 
 def static_text(tensor: Any) -> list[str] | None:
+    """Returns the strings of a constant tensor as a flat list, or None if it is computed."""
     value = tf.get_static_value(tensor)
     if value is None:
         return None
@@ -61,8 +70,8 @@ def static_text(tensor: Any) -> list[str] | None:
 
 
 def start_given_by(assignment: Any) -> str:
-    """Whether an op sets a variable to "random" values, to a "constant", or to "data"."""
-    ops = list(_feeding(assignment))
+    """Returns what an assignment gives a variable: "random", "constant" or "data"."""
+    ops = list(_ops_behind(assignment))
     if any(op.type.startswith(_OUTSIDE_VALUES) for op in ops):
         return "data"
     if any("Random" in op.type or "TruncatedNormal" in op.type for op in ops):
@@ -75,14 +84,14 @@ def start_given_by(assignment: Any) -> str:
     return "data" if any(content.strip(b"\0") for content in arrays) else "constant"
 
 
-def _feeding(assignment: Any) -> Iterator[Any]:
-    """The ops that compute an assigned value, nearest first."""
+def _ops_behind(assignment: Any) -> Iterator[Any]:
+    """Yields an assignment and the ops that compute its value, nearest first, up to a limit."""
     first = getattr(assignment, "op", assignment)
     queue = [] if first is None else [first]
     for op in queue:
         yield op
+        # The first input of an assignment is the variable itself.
         values = list(op.inputs)[1:] if op.type.startswith("Assign") else op.inputs
-        new = [
-            other for other in (*(t.op for t in values), *op.control_inputs) if other not in queue
-        ]
-        queue += new[: _MOST_INITIALIZER_OPS - len(queue)]
+        feeding = [*(tensor.op for tensor in values), *op.control_inputs]
+        unseen = [other for other in feeding if other not in queue]
+        queue += unseen[: _MOST_INITIALIZER_OPS - len(queue)]

@@ -1,4 +1,4 @@
-"""Resolving every form of assignment map as TensorFlow does."""
+"""Resolves the assignment map of `init_from_checkpoint` in the way that TensorFlow does."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _PART = re.compile(r"/part_\d+$")
 
 
 class Request(NamedTuple):
-    """One tensor for one variable."""
+    """A request to load one tensor of a checkpoint into one variable."""
 
     tensor: str
     parts: list[Any]  # The variable, or its partitions.
@@ -19,18 +19,22 @@ class Request(NamedTuple):
 
     @property
     def target(self) -> Any:
+        """The variable in the form that an assignment map takes: a list if it is partitioned."""
         return self.parts if self.partitioned else self.parts[0]
 
 
 def resolve(assignment_map: Any) -> tuple[list[Request], list[str]]:
-    """The requests, and the names on the model's side that are neither a variable nor a scope."""
+    """Returns the loads that an assignment map asks for, and the names it gets wrong.
+
+    Those are the names on the model's side that are neither a variable nor a scope.
+    """
     pairs = assignment_map.items() if isinstance(assignment_map, Mapping) else assignment_map
     by_name = _variables_by_name()
     requests, unknown = [], []
     for tensor, target in sorted(pairs, key=lambda pair: pair[0]):
         if not isinstance(target, str):
             parts = variables.partitions(target)
-            requests.append(Request(tensor, parts, parts[0] is not target))
+            requests.append(Request(tensor, parts, partitioned=parts[0] is not target))
         elif target in by_name:
             requests.append(by_name[target]._replace(tensor=tensor))
         elif tensor.endswith("/"):
@@ -41,6 +45,7 @@ def resolve(assignment_map: Any) -> tuple[list[Request], list[str]]:
 
 
 def _variables_by_name() -> dict[str, Request]:
+    """Returns a request for each variable under its own name, with its partitions together."""
     found: dict[str, Request] = {}
     for name, variable in variables.named_variables().items():
         whole = _PART.sub("", name)
@@ -48,10 +53,11 @@ def _variables_by_name() -> dict[str, Request]:
     return found
 
 
-def _in_scope(theirs: str, ours: str, by_name: Mapping[str, Request]) -> Iterator[Request]:
-    scope = ours[: ours.rfind("/") + 1].lstrip("/")
+def _in_scope(saved_scope: str, target: str, by_name: Mapping[str, Request]) -> Iterator[Request]:
+    """Yields a request for each variable under a scope. The scope "/" stands for the root."""
+    model_scope = target[: target.rfind("/") + 1].lstrip("/")
+    if saved_scope == "/":
+        saved_scope = ""
     for name in sorted(by_name):
-        if name.startswith(scope):
-            yield by_name[name]._replace(
-                tensor=("" if theirs == "/" else theirs) + name[len(scope) :]
-            )
+        if name.startswith(model_scope):
+            yield by_name[name]._replace(tensor=saved_scope + name[len(model_scope) :])

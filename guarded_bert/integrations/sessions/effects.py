@@ -1,4 +1,4 @@
-"""What one `session.run` is going to do, read from the ops behind its fetches."""
+"""Works out what one `session.run` is going to do, from the ops behind its fetches."""
 
 from __future__ import annotations
 
@@ -20,27 +20,32 @@ _PULLS = re.compile("IteratorGetNext|QueueDequeue|InfeedDequeue")
 
 
 class Assignment(NamedTuple):
-    """A variable is set: from a checkpoint's tensor, or else to a kind of value."""
+    """An op that sets a variable, to a checkpoint's tensor or to some other value."""
 
     variable: Any
-    start: str
-    tensor: str | None = None
+    start: str  # The kind of value: "random", "constant" or "data".
+    tensor: str | None = None  # Its name in the checkpoint.
     prefix: Any = None  # The graph's tensor that holds the checkpoint's path.
 
 
 class Effects(NamedTuple):
-    ops: Collection[str]
+    """What one `session.run` does."""
+
+    ops: Collection[str]  # The names of the ops that it runs.
     reads: Collection[str]  # The trainable variables that it computes with.
-    writes: Sequence[Assignment]  # Unless it is a step.
+    writes: Sequence[Assignment]  # The variables that it sets. Empty for a step.
     starts: Sequence[str]  # The ops that set an iterator to a pipeline.
     is_step: bool  # Whether it takes a batch, or runs the model on what it is fed.
-    trains: bool
-    consumers: frozenset[str]  # The ops that decide which inputs it takes, and what indexes.
-    handles: Mapping[str, str]  # The iterators that stand for whichever a placeholder names.
+    trains: bool  # Whether it is a step that updates a trainable variable.
+    consumers: frozenset[str]  # Its ops that use an iterator or take an index.
+    handles: Mapping[str, str]  # For each feedable iterator, the placeholder of its handle.
 
 
 def leaves(fetches: Any) -> list[Any]:
-    """Without recursion, since this runs before every step."""
+    """Returns the fetches in a nested structure as a flat list.
+
+    This runs before every step, so it avoids the cost of recursion.
+    """
     found, queue = [], [fetches]
     for part in queue:
         if isinstance(part, (dict, list, tuple)):
@@ -51,44 +56,53 @@ def leaves(fetches: Any) -> list[Any]:
 
 
 def named(feeds: Mapping[Any, Any] | None) -> dict[str, Any]:
-    """What is fed, by the name of its node."""
+    """Returns the values of a feed_dict, by the name of the node that each one feeds."""
     names = ((getattr(key, "name", key), value) for key, value in (feeds or {}).items())
     return {name.partition(":")[0]: value for name, value in names if isinstance(name, str)}
 
 
 def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
-    ops = _behind(graph, fetches, fed)
-    keys = tf.GraphKeys
-    variables = {v.op.name: v for v in graph.get_collection(keys.GLOBAL_VARIABLES)}
-    trainable = {v.op.name for v in graph.get_collection(keys.TRAINABLE_VARIABLES)}
+    """Returns what a run of `fetches` does if the nodes named in `fed` are fed."""
+    ops = _ops_to_run(graph, fetches, fed)
+    variables = {v.op.name: v for v in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)}
+    trainable = {v.op.name for v in graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)}
     consumed = {t.op.name for op in ops.values() if op.type not in _NO_READS for t in op.inputs}
     reads = {saved_as(variables[name])[0] for name in consumed & trainable & variables.keys()}
     types = " ".join({op.type for op in ops.values()})
     runs_model = reads and _COMPUTES.search(types) and (fed or "Apply" in types)
     is_step = bool(runs_model or _PULLS.search(types))
-    writes = [
-        _write(variables[op.inputs[0].op.name], op)
-        for op in ([] if is_step else ops.values())
+    updated = (op.inputs[0].op.name for op in ops.values() if _UPDATES.search(op.type))
+    return Effects(
+        ops=ops.keys(),
+        reads=reads,
+        writes=[] if is_step else _assignments(ops, variables),
+        starts=[op.name for op in ops.values() if op.type in ITERATOR_INITS],
+        is_step=is_step,
+        trains=is_step and any(name in trainable for name in updated),
+        consumers=frozenset(op.name for op in ops.values() if _CONSUMES.search(op.type)),
+        handles={
+            op.name: op.inputs[0].op.name
+            for op in ops.values()
+            if op.type.startswith("IteratorFromStringHandle")
+        },
+    )
+
+
+def _assignments(ops: Mapping[str, Any], variables: Mapping[str, Any]) -> list[Assignment]:
+    """Describes the ops that assign to one of the variables. Both are given by op name."""
+    return [
+        _describe_assignment(variables[op.inputs[0].op.name], op)
+        for op in ops.values()
         if op.type in _ASSIGNS and op.inputs[0].op.name in variables
     ]
-    starts = [op.name for op in ops.values() if op.type in ITERATOR_INITS]
-    trains = is_step and any(
-        op.inputs[0].op.name in trainable for op in ops.values() if _UPDATES.search(op.type)
-    )
-    consumers = frozenset(op.name for op in ops.values() if _CONSUMES.search(op.type))
-    handles = {
-        op.name: op.inputs[0].op.name
-        for op in ops.values()
-        if op.type.startswith("IteratorFromStringHandle")
-    }
-    return Effects(ops.keys(), reads, writes, starts, is_step, trains, consumers, handles)
 
 
-def _behind(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:
+def _ops_to_run(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:
+    """Returns the ops that the fetches depend on, by name, stopping at those that are fed."""
     queue = []
     for fetch in leaves(fetches):
         is_composite = isinstance(fetch, (tf.SparseTensor, tf.IndexedSlices))
-        with contextlib.suppress(KeyError, TypeError, ValueError):  # The session will object.
+        with contextlib.suppress(KeyError, TypeError, ValueError):  # The run reports a bad fetch.
             element = graph.as_graph_element(fetch.values if is_composite else fetch)
             queue.append(getattr(element, "op", element))
     ops: dict[str, Any] = {}
@@ -100,7 +114,8 @@ def _behind(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:
     return ops
 
 
-def _write(variable: Any, assignment: Any) -> Assignment:
+def _describe_assignment(variable: Any, assignment: Any) -> Assignment:
+    """Returns where an op that assigns to a variable takes its value from."""
     value = assignment.inputs[1]
     while value.op.type == "Identity":
         value = value.op.inputs[0]

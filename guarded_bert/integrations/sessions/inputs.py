@@ -1,4 +1,4 @@
-"""The inputs of one session's steps: pipelines in its graph, and what a run is fed."""
+"""Finds the inputs of a session's steps: the pipelines in its graph, and what a run is fed."""
 
 from __future__ import annotations
 
@@ -17,112 +17,152 @@ _ITERATORS = ("Iterator", "OneShotIterator", "MultiDeviceIterator")
 
 
 class StepInputs(NamedTuple):
+    """The inputs of one step: those that it pulls from iterators, and what it is fed."""
+
     pulled: Sequence[tuple[Feed, Sequence[Any]]]  # Each with the tensors that hold its batch.
     fed: Feed | None
 
 
 class SessionInputs:
-    """`blank` makes an Input that has what the session knows of how it is read."""
+    """Tracks which pipeline each of a session's iterators reads, and describes its inputs.
+
+    Args:
+        graph: The session's graph.
+        blank: Returns a new Input that says only how the session reads it, such as its mode.
+        threads: The session's number of intra-op threads.
+    """
 
     def __init__(self, graph: Any, blank: Callable[[], Input], threads: int) -> None:
         self._graph, self._blank, self._threads = graph, blank, threads
-        self._written_out: tuple[int, Any] = (-1, None)
-        self._started: dict[str, Mapping[str, Any]] = {}  # With what each was fed; the latest last.
+        self._cached_graph_def: tuple[int, Any] = (-1, None)
+        # The iterator initializers that have run, the latest last, with the text that each was fed.
+        self._started: dict[str, Mapping[str, Any]] = {}
 
     @property
     def version(self) -> str:
-        """Differs once an iterator has been set to other files."""
+        """A string that changes whenever an iterator is set to other files."""
         return repr(self._started)
 
     def on_start(self, effects: Effects, fed: Mapping[str, Any]) -> None:
-        """After a run that set iterators to their pipelines."""
+        """Records that a run has initialized iterators, and any file names that it was fed."""
         for start in effects.starts:
             self._started.pop(start, None)
             self._started[start] = {name: value for name, value in fed.items() if _is_text(value)}
 
     def has_queue_runners(self) -> bool:
-        return self._has("TFRecordReader")
+        """Returns whether the graph reads records with the old queue-based TFRecordReader."""
+        return self._has_op("TFRecordReader")
 
     def pipelines(self) -> list[Pipeline]:
-        if not self._has(*_ITERATORS):
+        """Returns the pipelines of all iterators in the graph."""
+        if not self._has_op(*_ITERATORS):
             return []
         fed = {name: value for each in self._started.values() for name, value in each.items()}
         scope = Scope.of(self._graph_def(), fed)
         return pipelines_in((scope, node) for node in scope.nodes.values())
 
     def input(self, pipeline: Pipeline) -> Input:
+        """Returns the Input that describes one pipeline."""
         return input_from(self._blank(), [pipeline], self._threads)
 
     def of_step(self, effects: Effects, fed: Mapping[str, Any], *, all_used: bool) -> StepInputs:
-        """With `all_used`, the step takes from every pipeline, if only through a TPU's infeed."""
-        pipelines = self.pipelines() if all_used else self._current(effects, fed)
+        """Returns the inputs of one step, each with the step's ops that take an index from it.
+
+        Args:
+            effects: What the step's run does.
+            fed: What the run is fed, by node name.
+            all_used: Whether the step reads every pipeline, if only through a TPU's infeed.
+        """
+        pipelines = self.pipelines() if all_used else self._pipelines_read_by(effects, fed)
         scope = Scope.of(self._graph_def(), fed=dict.fromkeys(fed))
         nodes = (node for name, node in scope.nodes.items() if name in effects.ops)
         indices = GraphIndexOps(scope, nodes, threads=self._threads)
         needs = sorted({source for op in indices.ops for source in op.needs})
+
+        # A run that uses no weights only hands its batch to the script.
+        via_python = not (effects.reads or all_used)
         pulled = []
         for pipeline in pipelines:
-            input = self.input(pipeline if effects.reads or all_used else only_looked_at(pipeline))
-            input.via_python = not (effects.reads or all_used)
-            components = {source: source[1] for source in needs if source[0] == pipeline.iterator}
-            tensors = self._batch_of(pipeline.iterator, effects, components)
+            input = self.input(only_looked_at(pipeline) if via_python else pipeline)
+            input.via_python = via_python
+            components = {(node, slot): slot for node, slot in needs if node == pipeline.iterator}
+            tensors = self._batch_tensors(pipeline.iterator, effects, components)
             input.is_observed = bool(tensors)
             pulled.append((Feed(input, indices, components), tensors))
-        given = [source for source in needs if source[0] in fed]
+
+        fed_sources = [(node, slot) for node, slot in needs if node in fed]
         input = self._blank()
-        input.names, input.is_observed = [name for name, _ in given], True
-        feed = Feed(input, indices, {source: at for at, source in enumerate(given)})
-        return StepInputs(pulled, feed if given else None)
+        input.names, input.is_observed = [node for node, _ in fed_sources], True
+        feed = Feed(input, indices, {source: at for at, source in enumerate(fed_sources)})
+        return StepInputs(pulled, feed if fed_sources else None)
 
-    def _current(self, effects: Effects, fed: Mapping[str, Any]) -> list[Pipeline]:
-        """The pipelines that the step's iterators have been set to."""
-        handles = {stand_in: fed.get(name) for stand_in, name in effects.handles.items()}
-        order = [None, *self._started]
-        started = sorted(
-            self.pipelines(), key=lambda p: order.index(p.start) if p.start in order else 0
-        )
-        return [
-            pipeline._replace(iterator=name)
-            for iterator, pipeline in {each.iterator: each for each in started}.items()
-            for name in (iterator, *(n for n, h in handles.items() if _names(h, iterator)))
-            if name in effects.ops
-        ]
+    def _pipelines_read_by(self, effects: Effects, fed: Mapping[str, Any]) -> list[Pipeline]:
+        """Returns the pipelines that the step's iterators were last initialized with."""
+        order = {start: number for number, start in enumerate(self._started, 1)}
+        by_start = sorted(self.pipelines(), key=lambda each: order.get(each.start or "", 0))
+        latest = {pipeline.iterator: pipeline for pipeline in by_start}
+        read = []
+        for iterator, pipeline in latest.items():
+            # A feedable iterator stands for the one whose handle it is fed.
+            aliases = [
+                alias
+                for alias, placeholder in effects.handles.items()
+                if _is_handle_of(fed.get(placeholder), iterator)
+            ]
+            for name in (iterator, *aliases):
+                if name in effects.ops:
+                    read.append(pipeline._replace(iterator=name))
+        return read
 
-    def _batch_of(
+    def _batch_tensors(
         self, iterator: str | None, effects: Effects, components: Mapping[Source, int]
     ) -> list[Any]:
-        """By component, what a run can fetch beside its step without taking another batch."""
+        """Returns the tensors to fetch with a step to see its batch, without taking another.
+
+        There is one for each component, with `()` for those that are not needed or not fetchable.
+        The list is empty if the batch cannot be fetched at all.
+        """
         ops = map(self._graph.get_operation_by_name, sorted(effects.consumers))
-        takers = [
+        get_nexts = [
             op
             for op in ops
             if op.type == "IteratorGetNext" and op.inputs[0].op.name == iterator
             if self._graph.is_fetchable(op)
         ]
-        if len(takers) != 1 or not components:
+        if len(get_nexts) != 1 or not components:
             return []
         wanted = set(components.values())
-        plain = [
-            t.dtype.is_numpy_compatible and at in wanted for at, t in enumerate(takers[0].outputs)
+        return [
+            tensor if tensor.dtype.is_numpy_compatible and component in wanted else ()
+            for component, tensor in enumerate(get_nexts[0].outputs)
         ]
-        return [tensor if is_plain else () for tensor, is_plain in zip(takers[0].outputs, plain)]
 
-    def _has(self, *op_types: str) -> bool:
+    def _has_op(self, *op_types: str) -> bool:
+        """Returns whether the type of some op in the graph starts with one of these."""
         return any(op.type.startswith(op_types) for op in self._graph.get_operations())
 
     def _graph_def(self) -> Any:
-        if self._written_out[0] != self._graph.version:
-            self._written_out = (self._graph.version, self._graph.as_graph_def(add_shapes=True))
-        return self._written_out[1]
+        """Returns the GraphDef with its shapes, which is cached until the graph changes."""
+        if self._cached_graph_def[0] != self._graph.version:
+            self._cached_graph_def = (
+                self._graph.version,
+                self._graph.as_graph_def(add_shapes=True),
+            )
+        return self._cached_graph_def[1]
 
 
 def _is_text(value: Any) -> bool:
+    """Returns whether a fed value is a string, or a list or an array of strings."""
     first = value[0] if isinstance(value, (list, tuple)) and value else value
     kind = getattr(getattr(value, "dtype", None), "kind", "")
     return isinstance(first, (str, bytes)) or kind in ("O", "S", "U")
 
 
-def _names(handle: object, iterator: str | None) -> bool:
-    """A handle is a protocol buffer, with `_<number>_<node>` before the field of tag 32."""
+def _is_handle_of(handle: object, iterator: str | None) -> bool:
+    """Returns whether a fed value is the string handle of the named iterator.
+
+    A handle is a serialised protocol buffer. It holds `_<number>_<node name>`, followed by the tag
+    of the next field, which is the byte 0x20.
+    """
     pattern = rb"_\d+_%s\x20" % re.escape(os.fsencode(iterator or ""))
     return isinstance(handle, bytes) and re.search(pattern, handle) is not None
