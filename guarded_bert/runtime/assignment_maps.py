@@ -1,4 +1,4 @@
-"""One call of `init_from_checkpoint`: what TensorFlow would fail on, and what is to be assigned."""
+"""Plans one call of `init_from_checkpoint`: what to assign, and what TensorFlow would fail on."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from ..findings.text import listing
 
 
 class InitRequest(NamedTuple):
+    """The arguments of one call of `init_from_checkpoint`, with its assignment map resolved."""
+
     path: str
     allow_missing: Collection[str] = ()
     policy: Policy | None = None
@@ -23,26 +25,31 @@ class InitRequest(NamedTuple):
     options: LoadOptions = LoadOptions()  # How the caller could have asked for these.
     wanted: Sequence[tuple[Variable, str]] = ()  # Each variable, with the tensor for it.
     unknown: Sequence[str] = ()  # Names in the map that are neither a variable nor a scope.
-    chosen: bool = False  # By a warm start's pattern.
+    chosen: bool = False  # Whether a warm start's pattern chose the variables.
     resumed: str | None = None  # The checkpoint that Estimator is going to restore instead.
 
 
 class InitPlan(NamedTuple):
+    """What one call of `init_from_checkpoint` should assign, and what is wrong with it."""
+
     load: LoadReport
     assignment: Assignment | None  # None leaves the whole call to TensorFlow.
     findings: Sequence[Finding]
 
 
 def plan_init(request: InitRequest, variables: Sequence[Variable], flags: Flags) -> InitPlan:
+    """Checks a request against its checkpoint, and returns what to assign.
+
+    Args:
+        request: The call to check.
+        variables: All of the model's variables.
+        flags: The program's flags, so that the findings can name them.
+    """
     checkpoint, problems = open_checkpoint(request.path, flags)
     loaded = {variable.name: tensor for variable, tensor in request.wanted}
     load = LoadReport(request.path, None, loaded, chosen=request.chosen, options=request.options)
     if checkpoint is None:
-        if not request.resumed or step_in_name(request.resumed) == 0:
-            return InitPlan(load, None, problems)
-        problems = [each.softened("this run resumes, and does not read it") for each in problems]
-        is_ours = request.options != LoadOptions()
-        return InitPlan(load, Assignment([], []) if is_ours else None, problems)
+        return _plan_without_checkpoint(request, load, problems)
     tensors = checkpoint.tensors
     pairs = [Pair(variable, tensors[name]) for variable, name in request.wanted if name in tensors]
     plan = Assignment.of(pairs, fresh_head=request.fresh_head, grow_vocab=request.grow_vocab)
@@ -57,8 +64,20 @@ def plan_init(request: InitRequest, variables: Sequence[Variable], flags: Flags)
     findings = check_shapes_match(load, variables, flags)
     unmatched = _unmatched(load, variables, absent, request.unknown)
     findings += [finding.following("variable-mismatch") for finding in unmatched]
-    # If the policy lets a faulty map pass, TensorFlow still has its own say on it.
+    # A faulty map is left to TensorFlow, which raises its own error if the policy lets it pass.
     return InitPlan(load, None if absent or request.unknown else plan, findings)
+
+
+def _plan_without_checkpoint(
+    request: InitRequest, load: LoadReport, problems: Sequence[Finding]
+) -> InitPlan:
+    """Returns the plan if the checkpoint cannot be opened, which a resumed run can survive."""
+    if not request.resumed or step_in_name(request.resumed) == 0:
+        return InitPlan(load, None, problems)
+    problems = [each.softened("this run resumes, and does not read it") for each in problems]
+    # The guard's own function can skip the load. TensorFlow's is left to do what it would.
+    is_guards_function = request.options != LoadOptions()
+    return InitPlan(load, Assignment([], []) if is_guards_function else None, problems)
 
 
 def _unmatched(
@@ -67,6 +86,7 @@ def _unmatched(
     absent: Sequence[Variable],
     unknown: Sequence[str],
 ) -> Iterator[Finding]:
+    """Yields an error if the map has names that the model or the checkpoint lacks."""
     if unknown:
         yield Finding(
             "weights-not-loaded",

@@ -1,4 +1,4 @@
-"""Telling the frameworks' modules from the script's."""
+"""Tells the modules of TensorFlow and its libraries from those of the user's script."""
 
 _FRAMEWORKS = (
     *("absl", "guarded_bert", "keras", "tensorboard", "tf_keras"),
@@ -7,5 +7,5 @@ _FRAMEWORKS = (
 
 
 def is_framework(module: str) -> bool:
-    """Whether a module belongs to TensorFlow or what comes with it, and not to the script."""
+    """Returns whether a module belongs to TensorFlow, a library of it, or the guard."""
     return module.partition(".")[0] in _FRAMEWORKS

@@ -1,4 +1,4 @@
-"""Ids and labels against the ops that take them, by evaluating the index on the host."""
+"""Checks ids and labels against the sizes of the ops that take them as an index."""
 
 from __future__ import annotations
 
@@ -22,15 +22,17 @@ _ROLES = {
 
 
 class Violation(NamedTuple):
+    """An index that is out of range, and the value in the batch that it comes from."""
+
     op: IndexOp
     position: int  # The index that the op gets.
-    size: int
-    component: int = 0
-    value: int = 0  # As the batch holds it.
+    size: int  # What it should stay below.
+    component: int = 0  # The part of the batch that it comes from.
+    value: int = 0  # The value there, before the step computes the index from it.
 
     @property
     def doubt(self) -> str | None:
-        """Why the job may be right all the same."""
+        """The reason why the job may be right all the same, or None if it cannot be."""
         if self.op.kind == SLICE:
             return "a slice may end beyond its table"
         if self.position < 0 and self.op.allows_negative:
@@ -40,38 +42,53 @@ class Violation(NamedTuple):
 
 
 def violations(feed: Feed, element: Element) -> list[Violation]:
+    """Returns the indices that are too high or negative when the step takes this batch."""
     batch = feed.batch(element)
-    return [
-        _traced(Violation(op, index, size), feed, batch)
-        for op, low, high, size in feed.indices.evaluate(batch)
-        for high in [high - (op.kind == SLICE)]  # A slice stops before its end.
-        for index in [high] * (high >= size) + [low] * (low < 0 and bool(op.sources))
-    ]
+    found = []
+    for op, low, high, size in feed.indices.evaluate(batch):
+        if op.kind == SLICE:
+            high -= 1  # A slice stops before its end.
+        if high >= size:
+            found.append(_with_source_value(Violation(op, high, size), feed, batch))
+        if low < 0 and op.sources:
+            found.append(_with_source_value(Violation(op, low, size), feed, batch))
+    return found
 
 
-def _traced(violation: Violation, feed: Feed, batch: Mapping[Source, Array]) -> Violation:
-    """With the value that is the index, or else the extreme that the step turns into it."""
+def _with_source_value(
+    violation: Violation, feed: Feed, batch: Mapping[Source, Array]
+) -> Violation:
+    """Returns the violation with the component and the value that its index comes from.
+
+    That is a value equal to the index if there is one, and otherwise the batch's most extreme
+    value in the same direction.
+    """
     op, index = violation.op, violation.position
     if not op.sources:
         return violation
-    pick = min if index < 0 else max
-    candidates = [
-        (index if (array == index).any() else pick(array.min(), array.max()), source)
-        for source in op.sources
-        for array in [numpy.asarray(batch[source])]
-        if array.size and array.dtype.kind in "iuf"
-    ]
-    exact = [candidate for candidate in candidates if candidate[0] == index]
-    value, source = pick(exact or candidates or [(index, op.sources[0])])
+    most_extreme = min if index < 0 else max
+    exact, extremes = [], []
+    for source in op.sources:
+        array = numpy.asarray(batch[source])
+        if not array.size or array.dtype.kind not in "iuf":
+            continue
+        if (array == index).any():
+            exact.append((index, source))
+        else:
+            extremes.append((most_extreme(array.min(), array.max()), source))
+    value, source = most_extreme(exact or extremes or [(index, op.sources[0])])
     return violation._replace(component=feed.components[source], value=int(value))
 
 
 def findings_of(
     found: Sequence[tuple[Violation, Finding]], flags: Flags, keys: Mapping[str, object] = {}
 ) -> Iterator[Finding]:
-    """One for each cause. Each violation comes with a finding that holds its name and place.
+    """Yields one finding for each cause. Violations of the same size share a cause.
 
-    `keys` are the config keys that bound the features of a known layout.
+    Args:
+        found: Each violation, with a finding from `at` that holds its name and place.
+        flags: The program's flags, so that the help can name them.
+        keys: For each feature of a known layout, the config key that bounds it.
     """
     causes: dict[object, list[tuple[Violation, Finding]]] = {}
     for violation, place in found:
@@ -81,46 +98,29 @@ def findings_of(
         # The largest value tells what the size would have to be.
         violation, place = max(alike, key=lambda each: abs(each[0].position))
         others = dict.fromkeys(other.name for _, other in alike if other.name != place.name)
-        finding = _finding(violation, place, flags, keys.get(place.name or ""))
-        finding = finding.noting(f"so does {listing(others)}" if others else "")
+        finding = _describe(violation, place, flags, keys.get(place.name or ""))
+        if others:
+            finding = finding.noting(f"so does {listing(others)}")
         yield finding.softened(violation.doubt) if violation.doubt else finding
 
 
 def at(name: str, where: str = "", **place: Any) -> Finding:
-    """A finding that says only where a value is."""
+    """Returns a finding that says only where a value is, for `findings_of` to complete.
+
+    Args:
+        name: The feature or the array that holds the value.
+        where: Words to add to the message, such as " in row 7".
+        **place: Other fields of the finding, such as `path` and `record`.
+    """
     return dataclasses.replace(Finding("value-out-of-range", where, name=name), **place)
 
 
-def _finding(violation: Violation, place: Finding, flags: Flags, key: object) -> Finding:
+def _describe(violation: Violation, place: Finding, flags: Flags, key: object) -> Finding:
+    """Returns the finding `place`, completed with what is wrong there and how to fix it."""
     op, index, size, _, value = violation
     if not op.sources:
-        return dataclasses.replace(
-            place,
-            rule="sequence-too-long",
-            severity=ERROR,
-            message=f"sequences have {index + 1} positions{place.message}, "
-            f"but {op.table} has {size}",
-            expected=size,
-            found=index + 1,
-            help=f"cut the sequences to {size} tokens, special tokens included, or train a model "
-            "with more positions",
-        )
-    unit = ROWS if op.kind == GATHER else CLASSES
-    complaint = "it cannot be negative" if index < 0 else f"{op.table} has {size} {unit}"
-    change = Change(COUNTS[unit], size, index + 1)
-    help = (
-        size_help(key, size, index + 1, flags)
-        or f"if the data is right, {flags.advise(change)} or more"
-    )
-    if index < 0 and op.kind == GATHER:
-        help = "pad with the tokenizer's padding id, and give unknown tokens an id of their own"
-    elif index < 0 and op.kind == ONE_HOT:
-        help = f"if {value} marks padding, make sure that the loss masks those positions"
-    elif index < 0:
-        help = f"{value} marks padding: give the loss ignore_class={value}, or mask those positions"
-    elif key is None:
-        fix = "make the ids with the model's vocabulary" if unit == ROWS else "count labels from 0"
-        help = f"{fix}; or, {help}"
+        return _sequence_too_long(violation, place)
+    complaint = "it cannot be negative" if index < 0 else f"{op.table} has {size} {_unit(op)}"
     return dataclasses.replace(
         place,
         message=f"{clip(place.name or '')} holds {value}{place.message}, but {complaint}",
@@ -131,5 +131,48 @@ def _finding(violation: Violation, place: Finding, flags: Flags, key: object) ->
             f"the step turns it into {index}" if value != index else "",
             *place.notes,
         ),
-        help=help,
+        help=_help_if_negative(violation) if index < 0 else _help_if_high(violation, flags, key),
     )
+
+
+def _sequence_too_long(violation: Violation, place: Finding) -> Finding:
+    """Returns the finding for a position beyond the table of position embeddings."""
+    length, size = violation.position + 1, violation.size
+    return dataclasses.replace(
+        place,
+        rule="sequence-too-long",
+        severity=ERROR,
+        message=f"sequences have {length} positions{place.message}, "
+        f"but {violation.op.table} has {size}",
+        expected=size,
+        found=length,
+        help=f"cut the sequences to {size} tokens, special tokens included, or train a model "
+        "with more positions",
+    )
+
+
+def _unit(op: IndexOp) -> str:
+    """Returns what the op's size counts."""
+    return ROWS if op.kind == GATHER else CLASSES
+
+
+def _help_if_negative(violation: Violation) -> str:
+    """Returns the help for a negative index, which usually marks padding."""
+    kind, value = violation.op.kind, violation.value
+    if kind == GATHER:
+        return "pad with the tokenizer's padding id, and give unknown tokens an id of their own"
+    if kind == ONE_HOT:
+        return f"if {value} marks padding, make sure that the loss masks those positions"
+    return f"{value} marks padding: give the loss ignore_class={value}, or mask those positions"
+
+
+def _help_if_high(violation: Violation, flags: Flags, key: object) -> str:
+    """Returns the help for an index that is too high. `key` is the config key of the size."""
+    unit, size, needed = _unit(violation.op), violation.size, violation.position + 1
+    help = size_help(key, size, needed, flags)
+    if not help:
+        help = f"if the data is right, {flags.advise(Change(COUNTS[unit], size, needed))} or more"
+    if key is not None:
+        return help
+    fix = "make the ids with the model's vocabulary" if unit == ROWS else "count labels from 0"
+    return f"{fix}; or, {help}"

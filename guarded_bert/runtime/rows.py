@@ -1,4 +1,4 @@
-"""The rows of an input that can be read before the job reads them: arrays and record files."""
+"""Gives access to an input's rows before the job reads them, from arrays or record files."""
 
 from __future__ import annotations
 
@@ -22,63 +22,71 @@ _RECORDS_AT_ONCE = 512
 
 
 class Extreme(NamedTuple):
+    """The lowest or the highest value of a component, and a row that holds it."""
+
     value: float
     row: Any
 
 
 class Rows(abc.ABC):
+    """The rows of one input. A row is a number for arrays, and a Record for files."""
+
     is_whole = True  # Whether `batches` gives every component that the step takes.
 
     def identity(self, row: Any) -> object:
+        """Returns a hashable key that is equal for two references to the same row."""
         return row
 
     @abc.abstractmethod
     def extremes(self, component: int | None) -> list[Extreme] | None:
-        """None if the pipeline computes the component. Without one, those of all that is stored."""
+        """Returns a component's lowest and highest value, or None if the pipeline computes it.
+
+        If `component` is None, returns the rows that are most worth trying for any index: for
+        files, those with the extremes of each feature and the one with the longest feature.
+        """
 
     @abc.abstractmethod
     def batches(self, rows: Sequence[Any]) -> Iterable[Element]:
-        """What the step would get of these rows."""
+        """Returns the batches that the step would get from these rows."""
 
     @abc.abstractmethod
     def chunks(self) -> Iterator[Sequence[Any]]:
-        """All rows, in order."""
+        """Yields all rows in order, a chunk at a time."""
 
     @abc.abstractmethod
     def place(self, row: Any, violation: Violation) -> Finding:
-        """See `index_checks.at`."""
+        """Returns a finding that says only where the row is, as `index_checks.at` makes it."""
 
 
 def slices(array: Array) -> Iterator[range]:
-    """Ranges of rows that fit the CPU's cache, so that no pass needs a copy of the array."""
+    """Returns ranges of rows that fit the CPU's cache, so that no pass copies the array."""
     step = max(MIB * len(array) // max(array.nbytes, 1), 1)
     return (range(start, min(start + step, len(array))) for start in range(0, len(array), step))
 
 
 class ArrayRows(Rows):
+    """The rows of an input that is held in memory."""
+
     def __init__(self, input: Input) -> None:
         self._input = input
         self._extremes: dict[int, list[Extreme]] = {}
         self._arrays = [array for array in input.arrays if array is not None]
 
     def extremes(self, component: int | None) -> list[Extreme] | None:
+        """Returns the extremes of one array, which are computed only once."""
         if component is None:
-            return [Extreme(0, 0)]
-        array = next(iter(self._input.arrays[component:]), None)
+            return [Extreme(0, 0)]  # All rows have the same shape, so the first will do.
+        if component >= len(self._input.arrays):
+            return None
+        array = self._input.arrays[component]
         if array is None or not array.size or array.dtype.kind not in "biuf":
             return None
         if component not in self._extremes:
-            parts = [(array[r.start : r.stop], r) for r in slices(array)]
-            ends = [(part.min(), part.max(), part, rows) for part, rows in parts]
-            low, high = min(ends, key=lambda end: end[0]), max(ends, key=lambda end: end[1])
-            width = array.size // len(array)
-            self._extremes[component] = [
-                Extreme(low[0], low[3][low[2].argmin() // width]),
-                Extreme(high[1], high[3][high[2].argmax() // width]),
-            ]
+            self._extremes[component] = _array_extremes(array)
         return self._extremes[component]
 
     def batches(self, rows: Sequence[int]) -> Iterable[Element]:
+        """Returns one batch that spans the rows, which must be consecutive."""
         return [[a if a is None else a[rows[0] : rows[-1] + 1] for a in self._input.arrays]]
 
     def chunks(self) -> Iterator[range]:
@@ -90,16 +98,35 @@ class ArrayRows(Rows):
         return at(self._input.name_of(violation.component), where, record=int(row))
 
 
+def _array_extremes(array: Array) -> list[Extreme]:
+    """Returns the lowest and the highest value of an array, each with the first row that has it."""
+    lows, highs = [], []
+    for rows in slices(array):
+        part = array[rows.start : rows.stop]
+        lows.append((part.min(), rows))
+        highs.append((part.max(), rows))
+    low, low_rows = min(lows, key=lambda pair: pair[0])
+    high, high_rows = max(highs, key=lambda pair: pair[0])
+    width = array.size // len(array)
+    low_row = low_rows[array[low_rows.start : low_rows.stop].argmin() // width]
+    high_row = high_rows[array[high_rows.start : high_rows.stop].argmax() // width]
+    return [Extreme(low, low_row), Extreme(high, high_row)]
+
+
 class Record(NamedTuple):
+    """One record of a file. `payload` is None until it has been read."""
+
     file: RecordFile
     number: int | None
     offset: int
     payload: bytes | None = None
 
     def read(self) -> bytes:
+        """Returns the record's bytes, from the file if they are not at hand."""
         if self.payload is not None:
             return self.payload
         file = self.file
+        # A compressed file can only be read from its beginning.
         start = self.offset if file.compression == NONE else 0
         opened = tfrecord.open_frames(
             file.path, file.compression or NONE, file.size, start, EDGE_BYTES
@@ -109,6 +136,8 @@ class Record(NamedTuple):
 
 
 class RecordRows(Rows):
+    """The records of one stream's files, with what `check` has learned about them."""
+
     def __init__(self, input: Input, stream: Stream, check: InputCheck) -> None:
         self._input, self._stream = input, stream
         self._files = [file for file in check.judged_files() if file.known.examples]
@@ -117,27 +146,39 @@ class RecordRows(Rows):
         return row.file.path, row.offset
 
     def feature(self, component: int) -> str | None:
-        columns = next(iter(self._input.columns[component:]), ())
+        """Returns the feature that a component holds whole and unchanged, if there is one."""
+        if component >= len(self._input.columns):
+            return None
+        columns = self._input.columns[component]
         names = {None if c.is_part else c.feature for c in columns if c.files == self._stream.files}
         return names.pop() if len(names) == 1 else None
 
     def extremes(self, component: int | None) -> list[Extreme] | None:
+        """Returns the extremes that the scan of the files has already found."""
         if component is None:
-            ends = [end for entry in self._stream.spec or () for end in self._ends(entry.name)]
+            ends = [
+                end
+                for entry in self._stream.spec or ()
+                for end in self._feature_extremes(entry.name)
+            ]
             return [*ends, *self._longest()]
         feature = self.feature(component)
-        return None if feature is None else self._ends(feature)
+        return None if feature is None else self._feature_extremes(feature)
 
-    def _ends(self, name: str) -> list[Extreme]:
-        ends = [
-            Extreme(end.value, Record(file, end.record, end.offset))
-            for file in self._files
-            for feature in filter(None, [file.known.features.get(name)])
-            for end in itertools.chain(*feature.ranges.values())
-        ]
-        return [pick(ends, key=lambda end: end.value) for pick in (min, max) if ends]
+    def _feature_extremes(self, name: str) -> list[Extreme]:
+        """Returns a feature's lowest and highest value in all files, if any file has one."""
+        ends = []
+        for file in self._files:
+            feature = file.known.features.get(name)
+            if feature:
+                for end in itertools.chain(*feature.ranges.values()):
+                    ends.append(Extreme(end.value, Record(file, end.record, end.offset)))
+        if not ends:
+            return []
+        return [min(ends, key=lambda end: end.value), max(ends, key=lambda end: end.value)]
 
     def _longest(self) -> list[Extreme]:
+        """Returns the record with the longest feature, in a list that is empty if none has any."""
         lengths = [
             Extreme(length, Record(file, seen.record, seen.offset))
             for file in self._files
@@ -147,29 +188,38 @@ class RecordRows(Rows):
         return [max(lengths, key=lambda each: each.value)] if lengths else []
 
     def batches(self, rows: Sequence[Record]) -> Iterable[Element]:
+        """Returns what the pipeline makes of the records or, failing that, what they store."""
         rows = [row._replace(payload=row.read()) for row in rows]
-        features = list(map(self.feature, range(len(self._input.columns))))
-        is_plain = len(rows) == 1 and features and all(features) and not self._stream.gap
-        replayed = None if is_plain else self.replay(rows)
-        stored = (_columns(row.read(), features) for row in rows)
+        features = [self.feature(component) for component in range(len(self._input.columns))]
+        is_unchanged = bool(features) and all(features)
+        # One record that reaches the step as it is stored needs no copy of the pipeline.
+        needs_replay = len(rows) != 1 or not is_unchanged or self._stream.gap
+        replayed = self.replay(rows) if needs_replay else None
         if replayed is None:
-            self.is_whole &= bool(features) and all(features)
-            return stored
+            if not is_unchanged:
+                self.is_whole = False
+            return (_stored_element(row.read(), features) for row in rows)
         if len(rows) > 1:
             return replayed
-        # A replay cannot hand over a ragged or sparse component.
-        known = next(stored)
-        pairs = (itertools.zip_longest(element, known) for element in replayed)
-        return [[own if new is None else new for new, own in each] for each in pairs]
+        # A replay cannot return a ragged or sparse component, so the stored values stand in for it.
+        stored = _stored_element(rows[0].read(), features)
+        return [_filled_in(element, stored) for element in replayed]
 
     def replay(self, rows: Sequence[Record]) -> Iterable[Element] | None:
+        """Returns what the input pipeline makes of the records, or None if it cannot be copied.
+
+        Raises:
+            PipelineFailed: If the pipeline fails on one of them.
+        """
         return self._input.replay(self._stream, [row.read() for row in rows])
 
     def describe_failure(self, row: Record, failure: PipelineFailed) -> Finding:
+        """Returns the finding for a record on which the input pipeline fails."""
         names = listing(failure.features)
+        subject = f"{names} in a record" if names else "a record"
         return Finding(
             "undecodable-record",
-            f"the input pipeline fails on {f'{names} in ' if names else ''}a record",
+            f"the input pipeline fails on {subject}",
             path=row.file.path,
             record=row.number,
             offset=row.offset,
@@ -181,35 +231,62 @@ class RecordRows(Rows):
 
     def chunks(self) -> Iterator[list[Record]]:
         records = self._records()
-        return iter(lambda: list(itertools.islice(records, _RECORDS_AT_ONCE)), [])
+        while True:
+            chunk = list(itertools.islice(records, _RECORDS_AT_ONCE))
+            if not chunk:
+                return
+            yield chunk
 
     def _records(self) -> Iterator[Record]:
+        """Yields the records of every file, up to any damage in it."""
         for file in self._files:
             with tfrecord.open_frames(file.path, file.compression or NONE, file.size) as frames:
                 intact = itertools.islice(frames, file.summary.records)
                 yield from (Record(file, n, *frame) for n, frame in enumerate(intact))
 
     def place(self, row: Record, violation: Violation) -> Finding:
+        """Returns the record's place, with notes on other files that hold such values."""
         feature = self.feature(violation.component)
         name = feature or self._input.name_of(violation.component)
-        paths = [
-            file.path
-            for file in self._files
-            for held in filter(None, [file.known.features.get(feature or "")])
-            for low, high in held.ranges.values()
-            if (low.value < 0 if violation.position < 0 else high.value >= violation.size)
-        ]
-        paths = paths if violation.op.is_direct else []
-        notes = (
-            f"{plural(len(paths), 'file')} hold such values: {listing(paths, 3)}"
-            * (len(paths) > 1),
-            "" if feature else "that is what the input pipeline makes of this record",
+        paths = self._files_with(feature or "", violation) if violation.op.is_direct else []
+        notes = []
+        if len(paths) > 1:
+            notes.append(f"{plural(len(paths), 'file')} hold such values: {listing(paths, 3)}")
+        if not feature:
+            notes.append("that is what the input pipeline makes of this record")
+        return at(
+            name,
+            path=row.file.path,
+            record=row.number,
+            offset=row.offset,
+            count=max(len(paths), 1),
+            notes=tuple(notes),
         )
-        place: dict[str, Any] = {"path": row.file.path, "record": row.number, "offset": row.offset}
-        return at(name, count=max(len(paths), 1), notes=notes, **place)
+
+    def _files_with(self, name: str, violation: Violation) -> list[str]:
+        """Returns the files in which a feature is out of range on the same side as `violation`."""
+        paths = []
+        for file in self._files:
+            feature = file.known.features.get(name)
+            if not feature:
+                continue
+            for low, high in feature.ranges.values():
+                is_outside = (
+                    low.value < 0 if violation.position < 0 else high.value >= violation.size
+                )
+                if is_outside:
+                    paths.append(file.path)
+        return paths
 
 
-def _columns(payload: bytes, features: Sequence[str | None]) -> Element:
+def _filled_in(element: Element, stored: Element) -> Element:
+    """Returns the element with each unknown component taken from `stored`."""
+    pairs = itertools.zip_longest(element, stored)
+    return [fallback if component is None else component for component, fallback in pairs]
+
+
+def _stored_element(payload: bytes, features: Sequence[str | None]) -> Element:
+    """Returns a record's features as a batch of one row, with None for any that it lacks."""
     stored = example.parse(payload).features
     values = (example.decode(stored[name])[1] if name in stored else None for name in features)
     return [None if each is None else numpy.array([list(each)]) for each in values]
