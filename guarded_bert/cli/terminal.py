@@ -10,7 +10,6 @@ from typing import Callable, Iterator
 from ..findings import Report
 from ..findings.console import complain as complain
 from ..findings.console import is_terminal, write
-from ..findings.console import log_plainly as log_plainly
 from ..findings.failure import Failure
 from ..findings.text import plural
 
@@ -25,8 +24,15 @@ class OutputLost(BaseException):
     """The result could not be written."""
 
 
+def log_plainly() -> None:
+    """Sends the package's log straight to stderr, without the prefix that absl would add."""
+    from ..findings import log  # `check` starts without the logging module.
+
+    log.log_plainly()
+
+
 def open_closed_streams() -> None:
-    """After `2>&-` Python has no stream, and the next file to be opened would take its place."""
+    """Opens the null device as stderr if that is closed, so that no other file takes its place."""
     if sys.stderr is None:
         nowhere = os.open(os.devnull, os.O_WRONLY)
         os.dup2(nowhere, 2)
@@ -34,27 +40,38 @@ def open_closed_streams() -> None:
 
 
 def emit(text: str) -> None:
-    """Raises OutputLost."""
+    """Writes a command's result to stdout. Raises OutputLost if it cannot be written."""
     failure = write(text, sys.stdout) if sys.stdout else OSError("stdout is closed")
     # The reader of a broken pipe has seen enough, and the exit code still gives the verdict.
     if failure and not isinstance(failure, BrokenPipeError):
-        raise OutputLost(failure.strerror or str(failure))
+        raise OutputLost(getattr(failure, "strerror", None) or str(failure))
 
 
 def show(report: Report, output_format: str, verdict: str | None = None) -> int:
-    """Returns the exit code that the report calls for."""
+    """Prints a report, and returns the exit code that it calls for.
+
+    Args:
+        report: What the command found.
+        output_format: "text" or "json".
+        verdict: The last line of the text, in place of the counts and the coverage.
+
+    Raises:
+        OutputLost: If stdout cannot be written.
+    """
     failed = any(isinstance(f, Failure) for f in report.findings)
     counts = [(len(report.errors), "error"), (len(report.warnings), "warning")]
     found = ", ".join(plural(count, noun) for count, noun in counts if count) or "ok"
     summary = verdict or f"{found}: {report.coverage}"
     text = f"{report}\n\n{summary}" if report.findings else summary
     emit(report.to_json() if output_format == "json" else text)
-    return ERRORS_FOUND if report.errors else CANNOT_RUN if failed else OK
+    if report.errors:
+        return ERRORS_FOUND
+    return CANNOT_RUN if failed else OK
 
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """Gives a function of the bytes done and in all, or None if nobody is watching."""
+    """Shows a bar, and yields a function of (bytes done, total), or None without a terminal."""
     if not is_terminal(sys.stderr):
         yield None
         return

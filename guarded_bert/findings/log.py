@@ -1,4 +1,4 @@
-"""The package's logger, which is heard whether or not the program has set logging up."""
+"""The package's logger, which is heard however the program has set logging up."""
 
 from __future__ import annotations
 
@@ -6,21 +6,47 @@ import functools
 import logging
 import sys
 
+from .console import complain, discarding_failed_writes
+from .signals import suppress
 from .text import printable
 
-logger = logging.getLogger("guarded_bert")
+
+class _Logger(logging.Logger):
+    """A logger that never raises, and that writes to stderr if no handler takes its message."""
+
+    @property
+    def disabled(self) -> bool:
+        """False. dictConfig and fileConfig disable every logger that they were not told about."""
+        return False
+
+    @disabled.setter
+    def disabled(self, value: bool) -> None:
+        pass
+
+    def callHandlers(self, record: logging.LogRecord) -> None:
+        if self.hasHandlers():
+            with suppress(Exception), discarding_failed_writes(sys.stderr):
+                super().callHandlers(record)
+                return
+        complain(record.getMessage())
 
 
-class _StderrUnlessConfigured(logging.Handler):
+class _PlainHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        heard_elsewhere = len(logger.handlers) > 1 or (logger.propagate and logging.root.handlers)
-        if not heard_elsewhere:
-            print(record.getMessage(), file=sys.stderr, flush=True)
+        complain(record.getMessage())
 
 
-logger.addHandler(_StderrUnlessConfigured())
+logger = logging.getLogger("guarded_bert")
+logger.__class__ = _Logger  # The program may have made and configured the logger already.
 if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)
+
+
+def log_plainly() -> None:
+    """Sends the log straight to stderr, without the prefix that absl's handler would add."""
+    if logger.propagate:
+        logger.propagate = False
+        logger.addHandler(_PlainHandler())
 
 
 def say(line: str) -> None:
@@ -30,4 +56,5 @@ def say(line: str) -> None:
 
 @functools.lru_cache(maxsize=None)
 def warn_once(line: str) -> None:
+    """Logs a warning, unless this process has logged it already."""
     logger.warning("%s", printable(line))

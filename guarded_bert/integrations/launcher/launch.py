@@ -12,7 +12,8 @@ import time
 from typing import TYPE_CHECKING, Any, Mapping, NamedTuple, NoReturn, Sequence
 
 from ...findings import Coverage, Report
-from ...findings.console import complain, log_plainly
+from ...findings.console import complain
+from ...findings.log import log_plainly
 from ...findings.policy import guards_disabled
 from ...findings.text import printable
 from ...storage import files
