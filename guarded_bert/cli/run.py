@@ -12,63 +12,84 @@ from __future__ import annotations
 import importlib.machinery
 import importlib.util
 import os
+import subprocess
 import sys
-from typing import Sequence
+from typing import Callable, Sequence
 
 from ..findings.policy import guards_disabled
 from ..findings.text import quote
 from ..integrations.launcher.launch import Launch
+from ..integrations.launcher.report_file import ReportFile
 from ..storage import files
 from .arguments import Arguments
-from .supervisor import supervise
 from .terminal import UsageError
 
-_REPORTS_START = b'{\n  "version": '
+# The words travel in an environment variable, whose size is limited. Only a help quotes them.
+_LONGEST_QUOTED_COMMAND = 4096
 
 
 def main(words: Sequence[str]) -> int:
+    """Replaces this process with Python on the script. Raises UsageError if it cannot start."""
     args = Arguments(__doc__)
     args.switch("tf1", "Make `import tensorflow` give compat.v1, with BERT's part of tf.contrib.")
-    args.switch("dry_run", "Read every record, skip training and saves, and stop at evaluation.")
+    args.switch("dry_run", "Read every record, skip saves, and end before the first training step.")
     args.text("report", "Keep the JSON report in this file, however the job ends.")
     command = args.parse_leading(words)
-    as_module = command[:1] == ["-m"]
-    target = "".join(command[as_module:][:1])
-    if not target or not (_is_module(target) if as_module else os.path.exists(target)):
-        kind = "module" if as_module else "script"
-        raise UsageError(
-            f"there is no {kind} {quote(target)}" if target else f"name the {kind} to run"
-        )
+    target, script_arguments = _split_command(command)
     if args.dry_run and guards_disabled():
         raise UsageError("--dry_run cannot stop a script while GUARDED_BERT_DISABLE is set")
-    report = None if args.report is None else _report_path(args.report)
-    launch, python = (
-        Launch(target, words, args.tf1, args.dry_run, report),
-        [sys.executable, *command],
+    if os.name != "posix" and (args.dry_run or args.report is not None):
+        raise UsageError("--dry_run and --report need Linux, macOS or WSL")
+    if script_arguments and len(" ".join(words)) > _LONGEST_QUOTED_COMMAND:
+        words = [*words[: -len(script_arguments)], "ARGS"]
+    launch = Launch(
+        target,
+        words,
+        tf1=args.tf1,
+        dry_run=args.dry_run,
+        report=None if args.report is None else _start_report(args.report),
+        main_pid=os.getpid(),
+        job_id=os.urandom(16).hex(),
     )
-    if report or args.dry_run or os.name != "posix":
-        return supervise(launch, python)
-    os.execve(sys.executable, python, launch.environment(os.environ))
+    python, environment = [sys.executable, *command], launch.environment(os.environ)
+    if os.name != "posix":  # There, exec would return to the shell while the script runs.
+        return subprocess.call(python, env=environment)
+    os.execve(sys.executable, python, environment)
 
 
-def _report_path(path: str) -> str:
+def _split_command(command: list[str]) -> tuple[str, list[str]]:
+    """Returns the script or module, and its arguments. Raises UsageError if it does not exist."""
+    exists: Callable[[str], bool]
+    if command[:1] == ["-m"]:
+        kind, exists, command = "module", _is_module, command[1:]
+    else:
+        kind, exists = "script", os.path.exists
+    if not command or not command[0]:
+        raise UsageError(f"name the {kind} to run")
+    if not exists(command[0]):
+        raise UsageError(f"there is no {kind} {quote(command[0])}")
+    return command[0], command[1:]
+
+
+def _start_report(path: str) -> str:
+    """Writes an empty report, and returns a path to it that holds in any working folder."""
     if not path:
         raise UsageError("--report is empty")
+    local = files.on_this_machine(path)
+    full_path = path if local is None else os.path.realpath(local)
     try:
-        head = files.read_range(path, 0, len(_REPORTS_START)) if _is_file(path) else b""
+        if files.is_stream(path):
+            raise FileExistsError(path)
+        ReportFile(full_path, os.getpid()).create()
+    except FileExistsError as error:
+        raise UsageError(f"--report would replace {quote(path)}, which is not a report") from error
     except OSError as error:
         raise UsageError(f"cannot write {quote(path)}: {files.reason(error)}") from error
-    if files.is_stream(path) or not _REPORTS_START.startswith(head):
-        raise UsageError(f"--report would replace {quote(path)}, which is not a report")
-    return files.absolute(path)  # The script may change folder.
-
-
-def _is_file(path: str) -> bool:
-    return files.exists(path) and not files.is_stream(path)
+    return full_path
 
 
 def _is_module(name: str) -> bool:
-    """Only the top-level name is looked up, since a dotted one would import its package."""
+    """Returns whether the top-level name exists. Looking up a dotted one would run its package."""
     top = name.partition(".")[0]
     is_here = importlib.machinery.PathFinder.find_spec(top, [os.getcwd()])
     return bool(top) and bool(is_here or importlib.util.find_spec(top))

@@ -1,88 +1,110 @@
-"""A dry run: it skips saves, cuts training short, and ends at the first evaluation."""
+"""A dry run: it skips saves, and ends the job just before its first training step."""
 
 from __future__ import annotations
 
 import os
 import re
-import time
-from typing import Callable, NoReturn
+from typing import Callable, NamedTuple, NoReturn
 
-from ..findings import Finding
+from ..findings import Finding, Report
+from ..findings.log import say
 from ..findings.text import quote
 from ..storage import files
-from .reporter import Reporter
 
-PASSED, CANNOT_GO_ON = 0, 2
+PASSED, FAILED, CANNOT_GO_ON = 0, 1, 2
 
-# How long a loop of the script's own may go on to its evaluation: first with its input, and then
-# with that ended.
-_SECONDS_WITH_INPUT, _SECONDS_IN_ALL = 3.0, 6.0
-
-NO_STEP = Finding(
+_NO_STEP = Finding(
     "no-step-reached",
     "the script ended before any step of training, evaluation or prediction",
     help="give it the flags of the real job, and an output folder in which it has not finished",
 )
+_PATH_IN_TEXT = re.compile(r"[^\s'\"]*[/.][^\s'\":,]+")
+
+
+class Verdict(NamedTuple):
+    """How a dry run ends. The report's errors have not been shown yet."""
+
+    exit_code: int
+    message: str
+    report: Report
 
 
 class DryRun:
-    def __init__(self, reporter: Reporter, stop: Callable[[int, str], NoReturn]) -> None:
-        self._reporter, self._stop = reporter, stop
-        self._training_since: float | None = None
-        self._skipped: list[str] = []
+    """Decides when a dry run ends, and with which verdict.
+
+    Args:
+        report: Returns all that has been found and covered so far.
+        end_job: Ends every thread and process of the job, and does not return.
+    """
+
+    def __init__(
+        self, report: Callable[[], Report], end_job: Callable[[Verdict], NoReturn]
+    ) -> None:
+        self._report, self._end_job = report, end_job
+        self._skipped_saves: set[str] = set()
         self.has_run_a_model = False
 
-    @property
-    def has_trained(self) -> bool:
-        return self._training_since is not None
+    def before_training_step(self) -> NoReturn:
+        """Passes, and ends the job."""
+        self._pass("the job reached its first training step")
 
-    @property
-    def ends_input(self) -> bool:
-        return self._seconds_of_training() > _SECONDS_WITH_INPUT
+    def before_other_step(self, may_train_later: bool) -> None:
+        """Notes that an evaluation or prediction is about to run.
 
-    def before_training_step(self) -> None:
-        self._training_since = self._training_since or time.monotonic()
-        if self._seconds_of_training() > _SECONDS_IN_ALL:
-            self.stop_after_training("the script trains on")
+        Args:
+            may_train_later: If False, the dry run passes, and the job ends here.
+        """
+        if not may_train_later:
+            self._pass("the job reached its first step of evaluation or prediction")
+        self.has_run_a_model = True
 
-    def before_evaluation(self) -> NoReturn:
-        self._pass("step and the first evaluation are" if self.has_trained else "step is")
+    def on_model_call(self) -> None:
+        """Notes that the script has called a model outside any step."""
+        self.has_run_a_model = True
 
-    def on_save(self, path: str | None, *, is_periodic: bool) -> None:
-        """After training, what follows a script's own save expects a trained model."""
-        if not is_periodic:
-            self.stop_after_training("the script goes on to save its model")
-        self._skipped += [files.absolute(path)] if path else []
-        self._reporter.tell(f"dry run: skipped a save{f' to {quote(path)}' if path else ''}")
-
-    def stop_after_training(self, why: str) -> None:
-        """Does nothing before the first step."""
-        if self.has_trained:
-            self._pass("step is", f"; no evaluation is, as {why}")
+    def on_save(self, path: str | None) -> None:
+        """Notes a save that was skipped, since the real job would resume from it."""
+        if path is None:
+            say("dry run: skipped a save")
+        elif files.absolute(path) not in self._skipped_saves:
+            self._skipped_saves.add(files.absolute(path))
+            say(f"dry run: skipped a save to {quote(path)}")
 
     def on_read(self, path: str) -> None:
-        """Before a checkpoint, or a folder of them, is read."""
+        """Gives up if this checkpoint, or folder of them, should hold a save that was skipped."""
         read = files.absolute(path)
-        if any(read.startswith(saved) or read == os.path.dirname(saved) for saved in self._skipped):
-            why = f"the script reads back {quote(path)}, whose save was skipped"
-            self.stop_after_training(why)
-            self.give_up(why)
+        for saved in list(self._skipped_saves):
+            is_part_of_save = read.startswith((f"{saved}-", f"{saved}.", f"{saved}/"))
+            if is_part_of_save or read in (saved, os.path.dirname(saved)):
+                self.give_up(f"the script reads back {quote(path)}, whose save was skipped")
 
     def on_error(self, error: BaseException) -> None:
-        """The script may have read a file in a way of its own."""
-        for word in re.findall(r"[^\s'\"]*[/.][^\s'\":,]+", str(error)):
-            self.on_read(word)
+        """Gives up if an uncaught error names a skipped save, which the script read by itself."""
+        for path in _PATH_IN_TEXT.findall(str(error)):
+            self.on_read(path)
+
+    def fail_on_errors(self) -> None:
+        """Fails if the guard has raised an error, even one that the script would catch."""
+        if not self._report().ok:
+            self.fail("the guard found an error")
+
+    def fail(self, why: str, exit_code: int = FAILED) -> NoReturn:
+        """Ends the job as one that would fail."""
+        self._end_job(Verdict(exit_code, f"dry run failed: {why}", self._report()))
 
     def give_up(self, why: str) -> NoReturn:
-        self._stop(CANNOT_GO_ON, f"could not go on, as {why}")
+        """Ends the job with no verdict on it."""
+        self._end_job(Verdict(CANNOT_GO_ON, f"dry run could not go on: {why}", self._report()))
 
-    def at_end(self) -> None:
-        self.stop_after_training("the script has ended")
+    def at_end(self) -> NoReturn:
+        """Ends a job whose script has finished. It passes only if it has run a model."""
         if self.has_run_a_model:
-            self._pass("step is")
+            self._pass("the job ran its model, and ended without training")
+        self.fail_on_errors()
+        report = self._report() + Report((_NO_STEP,))
+        self._end_job(Verdict(FAILED, "dry run failed: the job reached no step", report))
 
-    def _pass(self, what: str, rest: str = "") -> NoReturn:
-        self._stop(PASSED, f"the first {what} reached{rest}; {self._reporter.report().coverage}")
-
-    def _seconds_of_training(self) -> float:
-        return time.monotonic() - self._training_since if self._training_since else 0.0
+    def _pass(self, why: str) -> NoReturn:
+        self.fail_on_errors()
+        report = self._report()
+        self._end_job(Verdict(PASSED, f"dry run passed: {why}; {report.coverage}", report))

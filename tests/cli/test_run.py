@@ -86,7 +86,8 @@ def test_a_dry_run_reads_every_record_and_saves_nothing(text):
     result, report = run("--dry_run", script(text))
     assert (result.code, saved()) == (0, []), result.err
     assert report["ok"] and report["coverage"]["records"] == 80
-    assert "dry run: the first step is reached" in result.err
+    assert "dry run passed: the job reached its first training step" in result.err
+    assert "trained" not in result.out
     assert "trained" in python("script.py", env=TESTS).out and saved()
 
 
@@ -110,16 +111,6 @@ def test_a_dry_run_never_runs_unguarded(monkeypatch):
     assert (result.code, result.out, saved()) == (2, "", [])
     monkeypatch.setenv("GUARDED_BERT_DISABLE", "1")
     assert process("run", "--dry_run", "script.py").code == 2
-
-
-@pytest.mark.parametrize(
-    ("ending", "code"),
-    [("os.chdir('/')", 0), ("sys.exit(7)", 7), ("1 / 0", 1), ("os.kill(os.getpid(), 9)", -9)],
-)
-def test_the_report_is_written_however_a_job_ends(ending, code):
-    data.save("report.json", json.dumps({"version": 1, "ok": False}, indent=2))
-    result, report = run(script(f"import os, sys; {ending}"))
-    assert result.code == code and report["ok"]
 
 
 def test_the_report_has_an_error_that_the_script_caught_before_it_gave_up():

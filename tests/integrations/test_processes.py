@@ -38,6 +38,83 @@ def test_the_users_own_sitecustomize_still_runs():
     assert result.out == "mine\nmine\n"  # The launcher's Python, and the script's.
 
 
+@pytest.mark.parametrize("flag", ["--report=r.json", "--dry_run"])
+def test_the_flags_change_nothing_that_a_script_sees(flag):
+    data.save("job.py", f"import traceback; traceback.print_stack(){MIRROR}")
+    plain = python("job.py", "a b", env={"PYTHONPATH": ""})
+    result = process("run", flag, "job.py", "a b", env={"PYTHONPATH": ""})
+    assert (result.code, result.out) == (7, plain.out) and result.err.startswith(plain.err)
+
+
+def test_a_long_command_line_starts():
+    shards = [f"data/part-{number:05}-of-04000.tfrecord" for number in range(4000)]
+    result = process("run", data.save("job.py", "import sys; print(len(sys.argv))"), *shards)
+    assert (result.code, result.out) == (0, "4001\n")
+
+
+CHILDREN = """
+import os, subprocess, sys
+command = [sys.executable, "child.py"]
+os.putenv("OWN", "put")
+subprocess.call(command)
+os.environ["PYTHONPATH"] = "lib"
+os.system(" ".join(command))
+subprocess.call(command, close_fds=False)
+del os.environ["PYTHONPATH"]
+os.system(" ".join(command))
+subprocess.call(command, env={b"OWN": b"given"})
+os.execve(sys.executable, command, {"PYTHONPATH": "other"})
+"""
+CHILD = """
+import os, sys
+print(os.environ.get("OWN"), os.environ.get("PYTHONPATH"))
+print("guarded_bert" in sys.modules, file=sys.stderr)
+"""
+
+
+def test_children_get_the_scripts_environment_and_the_guard():
+    data.save("child.py", CHILD)
+    plain, guarded = python(data.save("job.py", CHILDREN)), process("run", "job.py")
+    assert guarded.out == plain.out and plain.out.startswith("put ")
+    assert (plain.err, guarded.err) == ("False\n" * 6, "True\n" * 6)
+
+
+def test_the_script_is_the_process_that_was_started():
+    """With no parent in between, each signal reaches it once."""
+    script = data.save("job.py", "import os; print(os.getppid())")
+    assert process("run", "--report=r.json", script).out == f"{os.getpid()}\n"
+
+
+VERDICT_AT_EXIT = """
+import sys
+import guarded_bert
+from guarded_bert.findings import Finding, Report
+from guarded_bert.integrations.guard import active_guard
+from guarded_bert.integrations.launcher import process
+
+def main(code=None):
+    guarded_bert.install()
+    active_guard().monitor  # As a job would, start the runtime.
+    process.finish = lambda guard: Report.of([Finding("no-input-files", "x")]).raise_for_errors()
+    return code
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("main()", 1),
+        ("main(); sys.exit()", 1),
+        ("main(); sys.exit(143)", 143),
+        ("raise SystemExit(main(143))", 143),
+        ("sys.exit(main(143))", 143),
+    ],
+)
+def test_the_verdict_at_exit_changes_only_a_code_of_0(ending, code):
+    result = python("-c", VERDICT_AT_EXIT + ending)
+    assert result.code == code and "error[no-input-files]" in result.err
+
+
 def test_a_forked_childs_exit_is_not_the_jobs():
     script = "import os, sys\nos.fork() or sys.exit(0)\nos.wait()\nos.kill(os.getpid(), 9)"
     assert process("run", "--report=r.json", data.save("job.py", script)).code == -signal.SIGKILL

@@ -2,137 +2,129 @@
 
 from __future__ import annotations
 
-import argparse  # noqa: F401  It is patched, and so must be there.
+import argparse
 import atexit
-import contextlib
-import gc
-import io
+import functools
 import os
-import subprocess  # noqa: F401
-import sys
 from types import TracebackType
-from typing import Any, Sequence, Tuple
+from typing import TYPE_CHECKING, Any
 
-from ...findings import ERROR, GuardError, Policy, Report
-from ...findings.console import complain
+from ...findings import GuardError, Policy, Report
 from ...findings.policy import guards_disabled
-from ...findings.render import render
-from ...findings.text import clip, printable
 from ..compat import sessions
 from ..guard import Guard, Integration, active_guard
 from ..patching import Call, Patch
+from . import exit_code, monitoring, signal_handlers
+from .monitoring import finish
+from .output import flush_files, show
 
-Command = Tuple[str, Sequence[str], bool]  # The script, the launcher's words, and its --tf1.
+if TYPE_CHECKING:
+    from .job import Job
 
 
-def cover_process(guard: Guard, policy: Policy | None, command: Command | None = None) -> None:
+def cover_process(guard: Guard, policy: Policy | None, job: Job | None = None) -> None:
+    """Guards all that this process does from now on. A second call only changes the policy.
+
+    Args:
+        guard: The guard of this process.
+        policy: The new policy, or None to keep the guard's.
+        job: The job that the process is part of, if the launcher started it.
+    """
     guard.policy = policy or guard.policy
-    if guard.is_used:
-        guard.monitor.own_loop.policy, guard.monitor.script.is_watched = guard.policy, True
+    monitoring.cover_whole_script(guard)
     if guard.covers_all or guards_disabled():
         return
     guard.covers_all = True
     guard.apply(
         [
-            Patch("argparse", "ArgumentParser.parse_known_args", _parse),
-            Patch("sys", "excepthook", lambda guard, call, *error: _uncaught(guard, call, command)),
-            Patch("guarded_bert.findings.report", "Report.raise_for_errors", _raise),
+            Patch(argparse.__name__, "ArgumentParser.parse_known_args", _parse_arguments),
+            Patch("sys", "excepthook", functools.partial(_show_uncaught, job)),
+            Patch("guarded_bert.findings.report", "Report.raise_for_errors", _raise_for_errors),
+            *signal_handlers.patches(),
         ]
     )
     guard.attach(Integration("written records", ("tensorflow",), "launcher.writers"))
-    atexit.register(_at_exit, guard, os.getpid())
+    exit_code.watch(guard, script_has_started=job is None)
+    atexit.register(_at_exit, guard, os.getpid(), job)
 
 
-def finish(guard: Guard) -> None:
-    """A script that ends well is still owed the verdict on its loads, saves and written records."""
-    from .writers import Writers
-
-    with guard.monitor.reporter.checking("the end of the job", guard.policy):
-        guard.state(Writers).finish(guard)
-        guard.monitor.finish()
-
-
-def flush_files() -> None:
-    """What Python would do as it shuts down."""
-    for each in gc.get_objects():
-        with contextlib.suppress(Exception):
-            if issubclass(type(each), (io.TextIOWrapper, io.BufferedWriter)):
-                each.flush()
-
-
-def _parse(guard: Guard, call: Call, parser: Any, *_: Any, **__: Any) -> Any:
+def _parse_arguments(guard: Guard, call: Call, parser: Any, *_: Any, **__: Any) -> Any:
     namespace, rest = call()
-    options = sessions.long_options(parser).items()
-    guard.arguments.update({o: getattr(namespace, n) for o, n in options if hasattr(namespace, n)})
+    for option, name in sessions.long_options(parser).items():
+        if hasattr(namespace, name):
+            guard.arguments[option] = getattr(namespace, name)
     return namespace, rest
 
 
-def _raise(guard: Guard, call: Call, report: Report) -> None:
-    """The errors of the checks that a script calls itself belong in its report too."""
+def _raise_for_errors(guard: Guard, call: Call, report: Report) -> None:
     if not report.ok:
-        guard.monitor.reporter.on_raised(report)
+        monitoring.on_raised(guard, report)
     call()
 
 
-def _uncaught(guard: Guard, call: Call, command: Command | None) -> None:
-    kind, error, frames = call.args
-    guard.has_failed = True
-    dry_run = guard.monitor.dry_run if guard.is_used else None
-    if dry_run:
-        dry_run.on_error(error)
-    explained = _explained(guard, error, command) if isinstance(error, Exception) else None
-    if explained:
-        _show(explained.report, error.__cause__ if explained is error else error)
-        return
-    frames = _without_ours(frames)
-    call(kind, error.with_traceback(frames), frames)
-    if dry_run and isinstance(error, Exception):
-        dry_run.stop_after_training("the script fails without the training that was skipped")
+def _show_uncaught(
+    job: Job | None,
+    guard: Guard,
+    call: Call,
+    kind: type[BaseException],
+    error: BaseException,
+    frames: TracebackType | None,
+) -> None:
+    """Shows the findings that explain an uncaught error, or else its usual traceback."""
+    if job and job.dry_run:
+        job.dry_run.on_error(error)
+    explained = _explanation(guard, error, job) if isinstance(error, Exception) else None
+    if explained is error:
+        show(explained.report, error.__cause__)
+    elif explained:
+        show(explained.report, error)
+    else:
+        frames = _without_our_frames(frames)
+        call(kind, error.with_traceback(frames), frames)
 
 
-def _explained(guard: Guard, error: Exception, command: Command | None) -> GuardError | None:
+def _explanation(guard: Guard, error: Exception, job: Job | None) -> GuardError | None:
+    """Returns a GuardError that gives the cause of this error, or None if none is found."""
     from .old_names import check_missing_name
 
     cause = error.__cause__ if isinstance(error, GuardError) else error
+    old_name = None
+    if job and cause is not None:
+        old_name = check_missing_name(cause, job.launch.target, job.launch.words, job.launch.tf1)
     try:
-        old_name = check_missing_name(cause, *command) if cause and command else None
-        guard.monitor.reporter.judge(filter(None, [old_name]), guard.policy, cause)
-        guard.monitor.on_error(error)
+        monitoring.explain(guard, error, old_name)
     except GuardError as explained:
         return explained
     return error if isinstance(error, GuardError) else None
 
 
-def _without_ours(frames: TracebackType | None) -> TracebackType | None:
+def _without_our_frames(frames: TracebackType | None) -> TracebackType | None:
     kept = []
     while frames:
-        name = str(frames.tb_frame.f_globals.get("__name__"))
-        kept += [] if name.startswith("guarded_bert.integrations") else [frames]
+        module = str(frames.tb_frame.f_globals.get("__name__"))
+        if not module.startswith("guarded_bert.integrations"):
+            kept.append(frames)
         frames = frames.tb_next
     for each in reversed(kept):
         frames = TracebackType(frames, each.tb_frame, each.tb_lasti, each.tb_lineno)
     return frames
 
 
-def _show(report: Report, cause: BaseException | None) -> None:
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        sys.stdout.flush()  # What the script printed comes first, and the finding last.
-    if cause:
-        complain(printable(clip(f"{type(cause).__name__}: {' '.join(str(cause).split())}", 400)))
-    findings = sorted(report.findings, key=lambda finding: finding.severity == ERROR)
-    complain(f"\n{render(findings)}")
-
-
-def _at_exit(guard: Guard, process: int) -> None:
-    """This runs last: after the script's threads and its own exit handlers."""
-    if guard is not active_guard() or os.getpid() != process or not guard.is_used:
+def _at_exit(guard: Guard, pid: int, job: Job | None) -> None:
+    """Gives the verdict on what no step has checked. It changes no exit code but 0."""
+    if guard is not active_guard():
         return
-    try:
-        if not guard.has_failed:
+    code, is_forked = exit_code.exit_code(), os.getpid() != pid
+    must_fail = False
+    if guard.is_used and not is_forked and exit_code.uncaught_error() is None:
+        try:
             finish(guard)
-    except GuardError as error:
-        _show(error.report, None)
+        except GuardError as error:
+            show(error.report)
+            must_fail = code == 0
+    if job:
+        job.on_exit(1 if must_fail else code)
+    if must_fail:
         guard.close()
         flush_files()
         os._exit(1)  # The only way left to change the exit code.
-    guard.monitor.reporter.on_change()

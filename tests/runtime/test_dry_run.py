@@ -1,0 +1,59 @@
+"""A dry run's verdicts."""
+
+import pytest
+
+from guarded_bert.findings import Coverage, Finding, Report
+from guarded_bert.runtime.dry_run import DryRun
+
+
+class Ended(Exception):
+    pass
+
+
+def end_job(verdict):
+    raise Ended(verdict)
+
+
+def dry_run(*findings):
+    return DryRun(lambda: Report(findings, Coverage(rows=8)), end_job)
+
+
+def verdict(event, *args):
+    with pytest.raises(Ended) as ended:
+        event(*args)
+    return ended.value.args[0]
+
+
+def test_it_passes_before_the_first_training_step():
+    message = "dry run passed: the job reached its first training step; checked 8 rows in memory"
+    assert verdict(dry_run().before_training_step)[:2] == (0, message)
+
+
+def test_an_evaluation_ends_it_only_if_no_training_can_follow():
+    assert verdict(dry_run().before_other_step, False).exit_code == 0
+    run = dry_run()
+    run.before_other_step(True)
+    assert verdict(run.at_end).exit_code == 0
+
+
+def test_a_script_that_ends_must_have_run_a_model():
+    run = dry_run()
+    code, _, report = verdict(run.at_end)
+    assert code == 1 and [finding.rule for finding in report.errors] == ["no-step-reached"]
+    run.on_model_call()
+    assert verdict(run.at_end).exit_code == 0
+
+
+def test_an_error_that_was_caught_fails_it():
+    run = dry_run(Finding("no-input-files", "x"))
+    assert verdict(run.before_training_step).exit_code == 1
+    assert [finding.rule for finding in verdict(run.at_end).report.errors] == ["no-input-files"]
+
+
+@pytest.mark.parametrize("path", ["out/model", "./out/model-0", "out/model.index", "out"])
+def test_reading_back_a_skipped_save_gives_up(path):
+    run = dry_run()
+    run.on_save("out/model")
+    run.on_read("out/model_pretrained")
+    assert verdict(run.on_read, path).exit_code == 2
+    assert verdict(run.on_error, OSError(f"no such file: './{path}'")).exit_code == 2
