@@ -15,7 +15,7 @@ import keras
 import numpy
 
 import guarded_bert
-from guarded_bert.runtime.monitor import RunMonitor
+from guarded_bert.runtime.input_checks import InputChecks
 
 LENGTH, VOCABULARY, BATCH, STEPS = 128, 30522, 32, 2000
 
@@ -49,8 +49,7 @@ def batches() -> Iterator[tuple[Any, Any]]:
 
 def per_batch() -> None:
     times: list[float] = []
-    timed(RunMonitor, "on_batch", times)
-    timed(RunMonitor, "on_prefetched_batch", times)
+    timed(InputChecks, "check_batch", times)
     for offset in (0, 1):
         times.clear()
         model_of(offset).fit(batches(), verbose=0)
@@ -59,22 +58,23 @@ def per_batch() -> None:
 
 
 def arrays() -> None:
-    check = RunMonitor.on_feed
+    check = InputChecks.check_step
 
-    def measured(*args: Any) -> None:
+    def measured(*args: Any) -> Any:
         tracemalloc.start()
         start = time.perf_counter()
-        check(*args)
+        report = check(*args)
         seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
         print(f"{seconds:.3f} s, {peak / 1e6:.1f} MB")
         tracemalloc.stop()
+        return report
 
     for gigabytes in (0.1, 1):
         rows = int(gigabytes * 1e9 / (4 * LENGTH))
         ids = numpy.random.default_rng(0).integers(0, VOCABULARY, (rows, LENGTH), numpy.int32)
         labels = numpy.arange(rows, dtype="int32") % 2
         print(f"{gigabytes} GB of arrays: ", end="")
-        with mock.patch.object(RunMonitor, "on_feed", measured):
+        with mock.patch.object(InputChecks, "check_step", measured):
             model_of(0).fit(ids, labels, BATCH, steps_per_epoch=1, shuffle=False, verbose=0)
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import inspect
 import re
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from support.commands import python
 import guarded_bert
 from guarded_bert.families import config, flags, layouts
 from guarded_bert.findings.advice import Setting
+from guarded_bert.runtime.events import Job
+from guarded_bert.runtime.monitor import RunMonitor
+from guarded_bert.runtime.process import Process
 
 LAYERS = (
     "findings storage families records checkpoints probes jobs diagnose runtime integrations "
@@ -117,3 +121,73 @@ def test_few_files_read_the_call_stack():
         "integrations/launcher/exit_code.py",
         "integrations/launcher/signal_handlers.py",
     }
+
+
+INTEGRATIONS = [module for module in MODULES if module.startswith("integrations/")]
+
+
+def imported_names(module):
+    """Each name that the module takes from another of the package's, with that module."""
+    package = ".".join(["guarded_bert", *Path(module).parent.parts])
+    for node in nodes(module):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from ((source, alias.name) for alias in node.names)
+
+
+def test_the_monitor_has_a_few_events_and_no_public_field():
+    monitor = Process().start_job(Job(guarded_bert.Policy()))
+    public = {name: getattr(monitor, name) for name in dir(monitor) if not name.startswith("_")}
+    assert all(map(inspect.ismethod, public.values())) and 8 <= len(public) <= 12
+
+
+def test_integrations_use_only_the_monitors_events():
+    used = {
+        node.attr
+        for module in INTEGRATIONS
+        for node in nodes(module)
+        if isinstance(node, ast.Attribute)
+        if "monitor" in (getattr(node.value, "id", None), getattr(node.value, "attr", None))
+    }
+    assert used == {name for name in vars(RunMonitor) if not name.startswith("_")}
+
+
+def test_integrations_know_only_the_runtimes_events_and_who_takes_them():
+    allowed = {"events", "frameworks", "monitor", "process", "script", "dry_run"}
+    known = {
+        source.split(".")[2]
+        for module in INTEGRATIONS
+        for source, _ in imported_names(module)
+        if source.startswith("guarded_bert.runtime.")
+    }
+    assert {"events", "monitor"} <= known <= allowed
+
+
+def test_no_integration_makes_logs_or_raises_a_finding():
+    makers = {"Finding", "attempt", "unchecked", "guard_fault", "logger", "say"}
+    assert [m for m in INTEGRATIONS for _, name in imported_names(m) if name in makers] == []
+    verdicts = {"announce", "judge", "tell", "raise_for_errors"}
+    notes = {"checks", "is_checked", "is_settled", "is_suspect", "on_failure", "postponed"}
+    used = {(m, node.attr) for m in INTEGRATIONS for node in nodes(m) if hasattr(node, "attr")}
+    assert [each for each in used if each[1] in verdicts | notes] == []
+
+
+def test_the_runtime_and_the_integrations_have_no_import_circle():
+    files = [module for module in MODULES if module.startswith(("runtime/", "integrations/"))]
+    by_name = {f"guarded_bert.{module[:-3].replace('/', '.')}": module for module in files}
+    needs = {
+        module: {
+            by_name.get(f"{source}.{name}") or by_name.get(source)
+            for source, name in imported_names(module)
+        }
+        for module in files
+    }
+    assert sum(map(len, needs.values())) > len(files)
+    while any(needed.isdisjoint(needs) for needed in needs.values()):
+        needs = {module: needed for module, needed in needs.items() if not needed.isdisjoint(needs)}
+    assert needs == {}
+
+
+def test_no_verdict_waits_for_the_garbage_collector():
+    calls = (node for m in MODULES for node in nodes(m) if isinstance(node, ast.Attribute))
+    assert [n for n in calls if n.attr == "collect" and getattr(n.value, "id", "") == "gc"] == []

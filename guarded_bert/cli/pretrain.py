@@ -54,8 +54,7 @@ def run(words: Sequence[str]) -> Outcome:
         return pretrain(training_flags.job(args), schedule, policy, Report.of(findings, policy))
     except Exception as error:
         # The trainer imports TensorFlow only once the checks have passed.
-        original = error.__context__ if isinstance(error, GuardError) else error
-        no_tensorflow = check_import_error(original) if original else None
+        no_tensorflow = check_import_error(error)
         if no_tensorflow:
             Report.of([no_tensorflow]).raise_for_errors()
         raise

@@ -42,6 +42,8 @@ COUNTS = {
 }
 
 OVERRIDES_FLAG = "params_override"  # Model Garden's settings that win over those of its files.
+MODE_FLAG = "mode"  # Model Garden has this in place of do_train and do_eval.
+UNTRAINED_MODES = ("eval", "continuous_eval", "evaluate", "predict", "test")
 
 # A flag of these names holds what it does in BERT, even if its value equals another setting's.
 UNAMBIGUOUS_FLAGS = frozenset(

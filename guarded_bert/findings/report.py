@@ -119,6 +119,12 @@ class Report:
             "coverage": dataclasses.asdict(self.coverage),
         }
 
+    @classmethod
+    def from_dict(cls, fields: Any) -> Report:
+        """Returns the report that `to_dict` gave these fields for."""
+        findings = tuple(Finding(**finding) for finding in fields["findings"])
+        return cls(findings, Coverage(**fields["coverage"]))
+
     def to_json(self) -> str:
         """Returns the report as indented JSON."""
         return json.dumps(self.to_dict(), indent=2)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from typing import Any, Iterator, TypeVar
 
 from ..findings import Policy
@@ -15,7 +14,17 @@ Target = TypeVar("Target")
 
 
 def guard(estimator: Target, *, policy: Policy | None = None) -> Target:
-    """Guards an Estimator, a Keras model or a Session, and returns it as it is."""
+    """Guards one Estimator, Keras model or Session, and returns that same object.
+
+    Its methods raise GuardError from then on, when a job is doomed.
+
+    Args:
+        estimator: what to guard.
+        policy: how strict the guard is for it.
+
+    Raises:
+        TypeError: for any other kind of object.
+    """
     from .sessions.estimator import is_estimator
 
     target: Any = estimator
@@ -29,19 +38,25 @@ def guard(estimator: Target, *, policy: Policy | None = None) -> Target:
 
 @contextlib.contextmanager
 def explain_errors(*, policy: Policy | None = None) -> Iterator[None]:
-    """Raises a GuardError in place of an error that it recognises, with that error as its cause.
+    """Returns a context that explains TensorFlow's errors, by reading the latest job's files again.
 
-    It looks again at the files of the latest guarded call.
+    Args:
+        policy: which rules may explain an error.
+
+    Raises:
+        GuardError: in place of an error that it recognises, with that error as its cause.
     """
     try:
         yield
     except Exception as error:
-        monitor = turn_on().monitor
-        latest = monitor.latest
-        monitor.on_error(error, dataclasses.replace(latest, policy=policy or latest.policy))
+        turn_on().process.on_error(error, policy)
         raise
 
 
 def install(policy: Policy | None = None) -> None:
-    """Guards all that this process does from now on, as `guarded-bert run` does."""
+    """Guards all that this process does from now on, as `guarded-bert run` does.
+
+    Args:
+        policy: how strict the guard is, wherever a call is given no policy of its own.
+    """
     cover_process(turn_on(), policy)

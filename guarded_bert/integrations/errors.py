@@ -14,7 +14,7 @@ from .compat import tf
 
 
 def guard_error(report: Report, cause: BaseException | None = None) -> GuardError:
-    """The error for a report: also an instance of what the unguarded job would have raised."""
+    """Returns the error for a report. It also has the class that the unguarded job raises."""
     if "tensorflow" not in sys.modules:
         return GuardError(report)
     names = (name for finding in report.errors for name in RULES[finding.rule].stands_for)
@@ -28,7 +28,7 @@ def guard_error(report: Report, cause: BaseException | None = None) -> GuardErro
 
 
 def _can_stand_for(cls: type) -> bool:
-    """Another library's class may need arguments that we do not have."""
+    """Whether we can make an instance of a class. Another library's may need any arguments."""
     is_own = issubclass(cls, (tf.errors.OpError, tf.train.NanLossDuringTrainingError))
     is_plain = cls.__module__ in ("builtins", "zipfile")
     return is_plain or (
@@ -37,7 +37,7 @@ def _can_stand_for(cls: type) -> bool:
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
-    """TPUEstimator logs an error in full before it raises it."""
+    """Filters out the log line with which TPUEstimator would repeat our error in full."""
     arguments = record.args if isinstance(record.args, tuple) else ()
     return not any(isinstance(argument, GuardError) for argument in arguments)
 

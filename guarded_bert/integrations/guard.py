@@ -1,4 +1,4 @@
-"""The guard of this process: its monitor, its patches, and what they cover.
+"""The guard of this process: its patches, what they cover, and the runtime that they report to.
 
 Every entry point turns on the same integrations. They differ only in what they cover: the whole
 process, or a graph, a session, an estimator, a model or one call.
@@ -7,27 +7,30 @@ process, or a graph, a session, an estimator, a model or one call.
 from __future__ import annotations
 
 import atexit
-import contextlib
 import functools
 import importlib
 import threading
 import weakref
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Callable, Iterator, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple, TypeVar
 
-from ..findings import Policy, Report, internal_errors, unchecked
+from ..findings import Policy
 from ..findings.policy import guards_disabled
+from ..findings.signals import is_from_signal_handler
 from .compat import versions
 from .patching import Patch, Patcher
 
 if TYPE_CHECKING:
     from ..runtime.events import GraphState
-    from ..runtime.monitor import RunMonitor
+    from ..runtime.process import Process
+    from ..runtime.script import Script
 
 State = TypeVar("State")
 
 
 class Integration(NamedTuple):
+    """The patches for one part of TensorFlow, or for one library."""
+
     name: str  # As a message calls it.
     packages: tuple[str, ...]  # Each gets the patches once it is imported.
     module: str  # Has `patches(package)`.
@@ -39,14 +42,14 @@ INTEGRATIONS = (
     Integration("sessions", ("tensorflow",), "sessions.patches"),
     Integration(
         "Estimator",
-        (f"{_ESTIMATOR}.estimator", f"{_ESTIMATOR}.tpu.tpu_estimator"),
+        (f"{_ESTIMATOR}.estimator", f"{_ESTIMATOR}.tpu.tpu_estimator", f"{_ESTIMATOR}.training"),
         "sessions.estimator",
     ),
     Integration("eager code", ("tensorflow",), "eager.patches", (2, 10)),
     Integration("Keras", ("keras", "tf_keras"), "eager.keras", (2, 10)),
     Integration(
-        "pretrained models",
-        ("transformers.modeling_tf_utils", "tensorflow_hub"),
+        "libraries",
+        ("transformers.modeling_tf_utils", "tensorflow_hub", "orbit"),
         "eager.libraries",
         (2, 10),
     ),
@@ -54,51 +57,62 @@ INTEGRATIONS = (
 
 
 class Guard:
+    """What every patch is given."""
+
     def __init__(self) -> None:
-        self._monitor: RunMonitor | None = None
         self.policy = Policy()
         self.covers_all = False
-        self.has_failed = False  # Whether the script is ending on an uncaught error.
         self.arguments: dict[str, Any] = {}  # What argparse has parsed.
-        self.on_monitor: Callable[[RunMonitor], object] = bool
+        self.on_process: Callable[[Process], object] | None = None  # Called once that is made.
+        self.at_close: list[Callable[[], object]] = []  # To undo what no Patch can do.
         self.covered: weakref.WeakKeyDictionary[Any, Policy | None] = weakref.WeakKeyDictionary()
         self.graphs: weakref.WeakKeyDictionary[Any, GraphState] = weakref.WeakKeyDictionary()
+        self._process: Process | None = None
+        self._script: Script | None = None
         self._states: dict[type, Any] = {}
         self._patcher = Patcher(self, self._on_fault)
         self._lock = threading.RLock()
 
     @property
-    def monitor(self) -> RunMonitor:
-        """Made on first use: it imports NumPy, whose settings a script may yet want to make."""
-        if self._monitor:
-            return self._monitor
+    def process(self) -> Process:
+        """The runtime, made on first use: a script may want to configure NumPy before that."""
+        if self._process:
+            return self._process
         with self._lock:
-            if self._monitor is None:
-                from ..runtime.monitor import RunMonitor
+            if self._process is None:
+                from ..runtime.process import Process
+                from ..runtime.script import Script
                 from .errors import guard_error
 
-                self._monitor = RunMonitor(guard_error)
-                self._monitor.script.arguments = self.arguments
-                self._monitor.own_loop.policy = self.policy
-                self._monitor.script.is_watched = self.covers_all
-                self.on_monitor(self._monitor)
-            return self._monitor
+                self._script = Script(is_watched=self.covers_all, arguments=self.arguments)
+                self._process = Process(self._script, guard_error)
+                if self.on_process:
+                    self.on_process(self._process)
+            return self._process
 
     @property
     def is_used(self) -> bool:
-        return self._monitor is not None
+        """Whether anything has been reported to the runtime."""
+        return self._process is not None
+
+    def cover_all(self) -> None:
+        """Covers the whole process from now on."""
+        self.covers_all = True
+        if self._script:
+            self._script.is_watched = True
 
     def state(self, kind: type[State]) -> State:
-        """What an integration keeps for as long as the guard is on."""
+        """Returns the one instance of a class, in which an integration keeps what it has seen."""
         return self._states.get(kind) or self._states.setdefault(kind, kind())
 
     def policy_of(self, target: object) -> Policy | None:
-        """None if the guard does not cover the target."""
+        """Returns the policy for a model, a session or the like, or None if it is not covered."""
         if target in self.covered:
             return self.covered[target] or self.policy
         return self.policy if self.covers_all else None
 
     def attach(self, integration: Integration) -> None:
+        """Applies an integration's patches to each of its packages, as soon as that is imported."""
         import wrapt
 
         for package in integration.packages:
@@ -107,20 +121,16 @@ class Guard:
             )
 
     def apply(self, patches: list[Patch]) -> str | None:
+        """Applies all patches or none. Returns the name of a function that is missing."""
         return self._patcher.apply(patches)
 
     def close(self) -> None:
+        """Removes the patches, and joins the threads."""
         self._patcher.undo()
-        if self._monitor:
-            self._monitor.close()
-
-    @contextlib.contextmanager
-    def explaining(self, loop: Any = None) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.monitor.on_error(error, loop)
-            raise
+        while self.at_close:
+            self.at_close.pop()()
+        if self._process:
+            self._process.close()
 
     def _attach(self, integration: Integration, package: str, _: ModuleType) -> None:
         if not self._patcher.is_on:  # An import hook cannot be taken back.
@@ -128,38 +138,38 @@ class Guard:
         try:
             why = self._try_to_attach(integration, package)
         except Exception as error:
-            why = internal_errors.finding_for("", error).message.partition(": ")[2]
+            if is_from_signal_handler(error):
+                raise
+            why = f"the guard failed with {type(error).__name__}: {error}"
         if why:
-            help = "`guarded-bert check` checks records and checkpoints without TensorFlow"
-            self.monitor.reporter.judge([unchecked(integration.name, why, help=help)], None)
-            if self.monitor.dry_run:
-                self.monitor.dry_run.give_up("the guard cannot see this TensorFlow's steps")
+            self.process.on_unguarded(integration.name, why)
 
     def _try_to_attach(self, integration: Integration, package: str) -> str | None:
+        """Returns why the integration cannot attach, or None."""
         version = versions.tensorflow_version()
         if version is None or version[0] < integration.since[0]:  # It has no such thing to guard.
             return None
         if version < integration.since:
             return "that needs TensorFlow {}.{} or later".format(*integration.since)
-        self.monitor.inputs.records.is_tensorflow_1 = version[0] == 1
+        self.process.on_tensorflow(version)
         module = importlib.import_module(f"{__package__}.{integration.module}")
         missing = self.apply(module.patches(package))
         return missing and "TensorFlow {}.{} has no {}".format(*version, missing)
 
     def _on_fault(self, what: str, error: Exception) -> None:
-        fault = internal_errors.finding_for(f"a call of {what}", error)
-        self.monitor.reporter.announce(Report.of([fault], self.policy))
+        self.process.on_guard_fault(f"a call of {what}", error, self.policy)
 
 
 _active: list[Guard] = []  # None or one.
 
 
 def active_guard() -> Guard | None:
+    """Returns the guard of this process, if one is on."""
     return _active[0] if _active else None
 
 
 def turn_on() -> Guard:
-    """With GUARDED_BERT_DISABLE, a guard that patches nothing."""
+    """Returns the guard of this process. With GUARDED_BERT_DISABLE, it patches nothing."""
     if guards_disabled():
         return Guard()
     if not _active:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Collection, Iterator, NamedTuple, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
 from ..checkpoints.check_load import absent_tensors
 from ..checkpoints.format.state_file import step_in_name
@@ -10,23 +10,9 @@ from ..checkpoints.load_report import LoadOptions, LoadReport, Pair, is_allowed
 from ..checkpoints.locate import open_checkpoint
 from ..checkpoints.shape_mismatch import Assignment, check_shapes_match
 from ..families.variables import Variable
-from ..findings import Finding, Flags, Policy
+from ..findings import Finding, Flags
 from ..findings.text import listing
-
-
-class InitRequest(NamedTuple):
-    """The arguments of one call of `init_from_checkpoint`, with its assignment map resolved."""
-
-    path: str
-    allow_missing: Collection[str] = ()
-    policy: Policy | None = None
-    fresh_head: bool = False
-    grow_vocab: bool = False
-    options: LoadOptions = LoadOptions()  # How the caller could have asked for these.
-    wanted: Sequence[tuple[Variable, str]] = ()  # Each variable, with the tensor for it.
-    unknown: Sequence[str] = ()  # Names in the map that are neither a variable nor a scope.
-    chosen: bool = False  # Whether a warm start's pattern chose the variables.
-    resumed: str | None = None  # The checkpoint that Estimator is going to restore instead.
+from .events import InitRequest
 
 
 class InitPlan(NamedTuple):

@@ -4,42 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from typing import TYPE_CHECKING, NamedTuple, Sequence
 
 from ..families.flags import SIZES
 from ..families.layouts import LENGTH
 from ..findings import Flags, Policy, Report
 from ..jobs.model_config import check_length, config_bounds, config_name, load_config
-from ..records.expectation import Expectation
 from ..records.input_check import InputCheck
-from .events import GraphState, Input, Loop, Stream
+from .events import BuilderInput, GraphState, Input, Stream
+from .job_state import JobState
 from .record_checks import is_unchanged
-
-if TYPE_CHECKING:
-    from .monitor import RunMonitor
-
-
-class BuilderInput(NamedTuple):
-    patterns: Sequence[str]
-    reader: Expectation
-    policy: Policy | None
-    bert_config: object
-    manifest: str | None
+from .script import Script
+from .shared import Shared
 
 
 def check_builder(
-    monitor: RunMonitor, graph: GraphState, request: BuilderInput
+    shared: Shared, graph: GraphState, request: BuilderInput
 ) -> tuple[InputCheck, Report]:
-    key, records, policy = repr(request), monitor.inputs.records, request.policy or Policy()
+    """Reads a builder's files. Returns their check, and the findings that are new."""
+    key, records, policy = repr(request), shared.records, request.policy or Policy()
     if key in graph.built and is_unchanged(graph.built[key]):
         return graph.built[key], Report()  # Each host of a TPU builds the pipeline anew.
-    flags = monitor.script.flags(request.reader.mode)
-    is_named = flags.values and (monitor.script.is_watched or flags.usual(SIZES[LENGTH]))
-    flags = flags if is_named else Flags()  # The builders' arguments have the usual names.
+    flags = _flags_for_help(shared.script, request.reader.mode)
     config, findings = load_config(request.bert_config)
     check = InputCheck(
         request.patterns,
-        dataclasses.replace(request.reader, tensorflow_1=records.is_tensorflow_1, flags=flags),
+        dataclasses.replace(
+            request.reader, tensorflow_1=shared.script.is_tensorflow_1, flags=flags
+        ),
         policy,
         bounds=config_bounds(config, config_name(request.bert_config)) if config else {},
         manifest=os.fspath(request.manifest) if request.manifest else None,
@@ -52,8 +43,15 @@ def check_builder(
     report = records.weighed(input, stream, check, check.report(reading_on=True))
     report += Report.of(findings, policy)
     if report.ok:
-        monitor.reporter.tell(str(report.coverage))
+        shared.reporter.tell(str(report.coverage))
         input.checks[stream] = check
-        monitor.latest = Loop(policy, inputs=[input])
+        shared.latest = JobState(policy, inputs=[input])
         graph.built[key], graph.config = check, config or graph.config
     return check, report
+
+
+def _flags_for_help(script: Script, mode: str | None) -> Flags:
+    """Returns the script's flags, or else the usual ones, which the builders' arguments share."""
+    flags = script.flags(mode)
+    is_named = flags.values and (script.is_watched or flags.usual(SIZES[LENGTH]))
+    return flags if is_named else Flags()

@@ -6,20 +6,23 @@ import dataclasses
 import re
 import sys
 import traceback
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
 import numpy
 
 from ..checkpoints.damage import checkpoint_errors
 from ..families.flags import INIT, INPUT
-from ..findings import ERROR, Finding
+from ..findings import ERROR, Finding, GuardError, Report
+from ..findings.policy import guards_disabled
+from ..findings.signals import is_from_signal_handler
 from ..findings.text import clip, listing, plural
 from ..jobs.recovery import add_recovery_help
 from ..records.format.example import FLOAT, INT64
 from ..records.input_check import InputCheck
 from ..records.rules.input_paths import no_input_files
-from .events import Input, Loop
+from .events import Input
 from .frameworks import is_framework
+from .job_state import JobState
 from .nan_loss import nan_finding
 from .predictions import failing_record
 from .rows import RecordRows, slices
@@ -32,8 +35,35 @@ _NEED_PROOF = ("invalid-config", "vocab-mismatch")
 _RECOVERABLE = ("AbortedError", "UnavailableError")  # A session recovers from these by itself.
 
 
-def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
-    """None for an error that is not recognised."""
+def explain(error: Exception, job: JobState, script: Script) -> Report:
+    """Returns the causes of an error. The report is empty if it is not recognised."""
+    marks, earlier = vars(error), error.__context__
+    if isinstance(error, GuardError) or guards_disabled() or marks.get("guard_has_looked"):
+        return Report()
+    if is_from_signal_handler(error):
+        return Report()
+    if isinstance(earlier, GuardError) and isinstance(earlier, type(error)):
+        return earlier.report  # TensorFlow has caught our error, and raised one of its own.
+    marks["guard_has_looked"] = bool(job.inputs)  # So that no outer call reads them again.
+    found = _deferred(error) or _foreseen(error, job) or _diagnosed(error, job, script)
+    return Report.of(found, job.policy)
+
+
+def defer(error: Exception, find_causes: Callable[[], list[Finding]]) -> None:
+    """Attaches a search for causes to an error. It runs only if the script does not catch that."""
+    vars(error)["guard_causes"] = find_causes
+
+
+def _deferred(error: Exception) -> list[Finding]:
+    """Runs a deferred search. Saver raises an error of the same class in place of the session's."""
+    earlier: BaseException | None = error
+    while earlier and "guard_causes" not in vars(earlier):
+        earlier = earlier.__context__
+    return vars(earlier)["guard_causes"]() if type(earlier) is type(error) else []
+
+
+def _diagnosed(error: Exception, job: JobState, script: Script) -> list[Finding]:
+    """Returns the causes that an error's text points to, if the job's files bear them out."""
     from ..diagnose.diagnosis import diagnose_error  # Only a job that fails pays for its matcher.
 
     classes = {cls.__name__ for cls in type(error).__mro__}
@@ -43,17 +73,17 @@ def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
         return []
     if isinstance(error, UnicodeDecodeError) and in_framework:
         # TensorFlow 2 quotes the payload in its message, and then cannot decode that.
-        found = [*look_again(loop), *script.suspects()]
+        found = [*look_again(job), *script.suspects()]
         return [finding for finding in found if finding.rule in ("not-an-example", *_NEED_PROOF)]
-    read = diagnose_error(error, script.flags(loop.mode), _known_files(loop))
+    read = diagnose_error(error, script.flags(job.mode), _known_files(job))
     if "InvalidArgumentError" in classes and not read:
-        return list(_failing_records(error, loop))[:1]
+        return list(_failing_records(error, job))[:1]
     if not read or read[0].rule == "input-ended-early":
         return []
     symptom = read[0]
     family = symptom.rule.partition("-")[0]
     if symptom.rule == "nan-loss":
-        return nan_causes(loop)
+        return nan_causes(job)
     if symptom.rule == "unknown-label":  # The script's own line has shown it.
         return [symptom]
     confirmed = [f for f in script.suspects() if f.severity == ERROR and f.rule.startswith(family)]
@@ -70,11 +100,11 @@ def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
         in_reader = "readers.py" in str(error) or any(m.endswith(".readers") for m in modules)
         return [no_input_files(())] if in_reader else []
     if symptom.rule in (*_READ_RULES, *_PARSE_RULES, "no-input-files"):
-        return look_again(loop) or [_unconfirmed(symptom, loop.checks)]
+        return look_again(job) or [_unconfirmed(symptom, job.checks)]
     if symptom.rule == "value-out-of-range":
-        return _holders(symptom, loop)
+        return _holders(symptom, job)
     if family == "checkpoint" and symptom.rule != "checkpoint-format":
-        prefixes = loop.started_from or filter(None, [symptom.path])
+        prefixes = job.started_from or filter(None, [symptom.path])
         damage = [
             add_recovery_help(f, prefix) for prefix in prefixes for f in checkpoint_errors(prefix)
         ]
@@ -82,37 +112,38 @@ def causes_of(error: Exception, loop: Loop, script: Script) -> list[Finding]:
     return [_out_of_memory(symptom) if symptom.rule == "out-of-memory" else symptom]
 
 
-def foreseen(error: Exception, loop: Loop) -> list[Finding]:
-    """What a batch was found to have, if the error is about those very numbers."""
+def _foreseen(error: Exception, job: JobState) -> list[Finding]:
+    """Returns the fault that a batch was found to have, if the error has the same numbers."""
     numbers = set(re.findall(r"-?\d+", str(error)))
-    findings = (f for input in loop.inputs if input.on_failure for f in input.on_failure.findings)
+    findings = (f for input in job.inputs if input.on_failure for f in input.on_failure.findings)
     return [f for f in findings if {str(f.found), str(f.expected or f.found)} <= numbers]
 
 
-def look_again(loop: Loop) -> list[Finding]:
-    """The errors that the loop's files have now."""
+def look_again(job: JobState) -> list[Finding]:
+    """Reads the job's files again, and returns the errors that they have now."""
     return [
         input.noted(finding)
-        for input in loop.inputs
+        for input in job.inputs
         for check in input.checks.values()
         for finding in check.look_again(check.policy.scan_seconds)
     ]
 
 
-def nan_causes(loop: Loop) -> list[Finding]:
-    history = loop.losses
-    nan, were_finite = history.look(loop.steps), history.weights_were_finite
-    found = (finding for input in loop.inputs for finding in _not_finite(input))
+def nan_causes(job: JobState) -> list[Finding]:
+    """Returns the value in the input that made the loss NaN, or else the suspects."""
+    history = job.losses
+    nan, were_finite = history.look(job.steps), history.weights_were_finite
+    found = (finding for input in job.inputs for finding in _not_finite(input))
     culprit = next(found, None) if were_finite is not False else None
     if culprit:
         return [culprit.noting(f"the loss became NaN at step {nan.step:,}" if nan else "")]
     ruled_out = []
-    if loop.inputs and all(input.in_range for input in loop.inputs):
+    if job.inputs and all(input.in_range for input in job.inputs):
         ruled_out.append("ids and labels out of range")
-    if loop.inputs and all(input.arrays or _is_all_read(input) for input in loop.inputs):
+    if job.inputs and all(input.arrays or _is_all_read(input) for input in job.inputs):
         ruled_out.append("NaN in the stored input")
-    if were_finite or loop.started_from:
-        where = "at the start" if were_finite else f"in {listing(loop.started_from)}"
+    if were_finite or job.started_from:
+        where = "at the start" if were_finite else f"in {listing(job.started_from)}"
         ruled_out.append(f"NaN weights {where}")
     return [nan_finding(nan, were_finite, ruled_out)]
 
@@ -124,6 +155,8 @@ def _is_all_read(input: Input) -> bool:
 
 
 def _not_finite(input: Input) -> Iterator[Finding]:
+    """Yields a finding for each array and each feature that holds NaN or infinity."""
+
     def finding(name: str, value: float, where: str = "", **place: Any) -> Finding:
         help = "drop or fill in such values; no learning rate can help"
         message = f"the loss is NaN, and {clip(name)} holds {value}{where}"
@@ -131,7 +164,9 @@ def _not_finite(input: Input) -> Iterator[Finding]:
         return input.noted(dataclasses.replace(found, **place))
 
     for component, array in enumerate(input.arrays):
-        for rows in slices(array) if array is not None and array.dtype.kind == "f" else ():
+        if array is None or array.dtype.kind != "f":
+            continue
+        for rows in slices(array):
             for at in numpy.argwhere(~numpy.isfinite(array[rows.start : rows.stop]))[:1]:
                 row, value = rows[at[0]], array[rows.start :][tuple(at)]
                 yield finding(input.name_of(component), value, f" in row {row}", record=int(row))
@@ -139,7 +174,8 @@ def _not_finite(input: Input) -> Iterator[Finding]:
         for file in check.judged_files():
             for name in (entry.name for entry in stream.spec or ()):
                 held = file.known.features.get(name)
-                for end in (held.nan, *held.ranges.get(FLOAT, ())) if held else ():
+                ends = (held.nan, *held.ranges.get(FLOAT, ())) if held else ()
+                for end in ends:
                     if end and not numpy.isfinite(end.value):
                         place: dict[str, Any] = {
                             "path": file.path,
@@ -149,14 +185,19 @@ def _not_finite(input: Input) -> Iterator[Finding]:
                         yield finding(name, end.value, **place)
 
 
-def _failing_records(error: Exception, loop: Loop) -> Iterator[Finding]:
-    for input in loop.inputs if "Iterator" in str(error) else ():
+def _failing_records(error: Exception, job: JobState) -> Iterator[Finding]:
+    """Yields the records on which a function of the input pipeline fails."""
+    if "Iterator" not in str(error):
+        return
+    for input in job.inputs:
         for stream, check in input.checks.items():
             found = failing_record(RecordRows(input, stream, check), input.policy.scan_seconds)
-            yield from map(input.noted, filter(None, [found]))
+            if found:
+                yield input.noted(found)
 
 
 def _unconfirmed(symptom: Finding, checks: Sequence[InputCheck]) -> Finding:
+    """Returns the finding for a read error that a second look at the files did not meet."""
     judged = symptom.rule in _READ_RULES or all(check.reader.parses for check in checks)
     if not checks or not judged or any(check.unread() for check in checks):
         return symptom
@@ -174,12 +215,12 @@ def _unconfirmed(symptom: Finding, checks: Sequence[InputCheck]) -> Finding:
     )
 
 
-def _holders(symptom: Finding, loop: Loop) -> list[Finding]:
-    """The feature whose extreme is the very value that failed.
+def _holders(symptom: Finding, job: JobState) -> list[Finding]:
+    """Returns a finding on the feature whose extreme is the very value that failed.
 
     If there is none, the model computes that index itself, and the error is its own.
     """
-    by_config = [finding for finding in look_again(loop) if finding.rule == symptom.rule]
+    by_config = [finding for finding in look_again(job) if finding.rule == symptom.rule]
     holders = [
         dataclasses.replace(
             symptom,
@@ -189,21 +230,23 @@ def _holders(symptom: Finding, loop: Loop) -> list[Finding]:
             name=name,
             notes=(f"{clip(name)} holds that value, and is probably its source",),
         )
-        for check in loop.checks
+        for check in job.checks
         for path, file in check.file_set.files.items()
         for name, feature in file.known.features.items()
         for end in feature.ranges.get(INT64, ())
         if end.value == symptom.found
     ]
-    return by_config or holders[:1] if loop.checks else [symptom]
+    if not job.checks:
+        return [symptom]
+    return by_config or holders[:1]
 
 
-def _known_files(loop: Loop) -> dict[str, str]:
-    """For a `check` command, by its flags."""
+def _known_files(job: JobState) -> dict[str, str]:
+    """Returns the job's input and checkpoint, by the flags that `guarded-bert check` has."""
     from ..diagnose.context import as_pattern
 
-    paths = [path for check in loop.checks for path in check.paths]
-    values = {INPUT.flag: as_pattern(paths), INIT.flag: "".join(loop.started_from[-1:])}
+    paths = [path for check in job.checks for path in check.paths]
+    values = {INPUT.flag: as_pattern(paths), INIT.flag: "".join(job.started_from[-1:])}
     return {flag: value for flag, value in values.items() if value}
 
 

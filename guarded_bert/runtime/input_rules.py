@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Sequence
+from typing import Sequence
 
 from ..findings import ERROR, WARNING, Finding
 from ..findings.text import plural
 from ..records.expectation import PREDICT, UNREAD
 from ..records.scan.record_file import RecordFile
-from .events import Input, Stream
+from .events import Input, InputEnd, Stream
 
 _FILTER = "filter()"
 
@@ -61,17 +61,6 @@ def doubt_about_file(
     if records_before < limit:
         return None
     return f"the job ends within the first {plural(limit, 'record')}, so it does not get there"
-
-
-class InputEnd(NamedTuple):
-    """The end of an input, which the framework treats as a normal end of the loop."""
-
-    taken: int | None  # Steps of this pass. None for a TPU's infeed, which is ahead of them.
-    asked: int | None = None  # The steps that the script asked for in this pass.
-    lost: int = 0  # Steps that the job will not take, in this pass and in later ones.
-    is_upper_limit: bool = False  # Whether `asked` may be meant as only an upper limit.
-    tolerance: int = 0  # How many lost steps are explained by `asked` being rounded up.
-    epoch: int | None = None  # Counted from 0.
 
 
 def check_input_end(

@@ -1,375 +1,369 @@
-"""The monitor of a job. Integrations report what happens, and it decides."""
+"""The monitor of one job. Integrations report what happens, and it decides."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import os
-import threading
-from typing import Callable, Collection, Iterable, Sequence, SupportsFloat
+import weakref
+from typing import Callable, Iterable, NamedTuple, Sequence, SupportsFloat
 
-from ..checkpoints.keras_files import not_finite
-from ..checkpoints.load_report import WeightsSummary
-from ..families.config import BertConfig
-from ..families.flags import CONFIG
-from ..findings import (
-    ERROR,
-    WARNING,
-    Coverage,
-    Finding,
-    GuardError,
-    Policy,
-    Report,
-    attempt,
-    unchecked,
-)
-from ..findings.policy import guards_disabled
-from ..findings.text import plural
-from ..jobs.mlm_probe import is_worth_probing
-from ..jobs.model_config import load_config
+from ..findings import WARNING, Finding, GuardError, Report, attempt
 from ..records.expectation import TRAIN
-from . import causes, data_quality
-from .background import BackgroundChecks, watch_for_stalls
-from .checkpoint_folders import CheckpointFolders, resume_mismatch
-from .dry_run import DryRun
-from .events import Element, Feed, GraphState, Input, Loop
-from .input_monitor import InputMonitor
-from .input_rules import InputEnd, check_input_end
-from .reporter import MakeError, Reporter
-from .saves import SavedCheckpoints, just_saved
-from .script import Script
-from .session_weights import SessionWeights
-from .weight_origins import Load, WeightOrigins, Weights
+from . import causes, folder_rules, load_rules, setup_rules
+from .background import BackgroundChecks
+from .events import Batch, Feed, Input, InputEnd, Job, Save, SessionStart, Step, Write
+from .input_checks import InputChecks
+from .job_state import JobState
+from .loads import Loads
+from .saves import SavedCheckpoints, check_keras_file
+from .session_checks import SessionWeightChecks
+from .shared import Shared
+from .stalls import watch_for_stalls
 
-_RECENT_INPUTS = 4  # Of a script's own steps, for an error that does not say which it came from.
+_TPU_PATIENCE = 3  # One run there is a whole loop of steps, and the first also compiles.
+
+
+class SessionVerdict(NamedTuple):
+    """What was found before a session was made."""
+
+    report: Report
+    origin: str  # One line on where its weights come from.
 
 
 class RunMonitor:
-    def __init__(self, make_error: MakeError = lambda report, cause: GuardError(report)) -> None:
-        self.reporter, self.script = Reporter(make_error), Script()
-        self._background = BackgroundChecks(self.reporter)
-        self.inputs = InputMonitor(self.reporter, self.script, self._background)
-        self.origins, self.folders = WeightOrigins(), CheckpointFolders()
-        self._saves = SavedCheckpoints(self._background)
-        self.dry_run: DryRun | None = None
-        self.weights_summary: WeightsSummary | None = None  # The latest.
-        self.own_loop = Loop(Policy(), is_own=True)  # Steps that no framework runs.
-        self.latest = self.own_loop  # Where to look for the cause of an error outside any call.
-        self._nan_handler: str | None = None  # What has dealt with a NaN in the latest training.
-        self._probed: object = None
-        self._process = os.getpid()
+    """Follows one job. `Process.start_job` makes it, and any of its events may raise GuardError.
 
-    # Inputs.
+    Every kind of job has the same life cycle for a step: `before_step`, and then `after_step`,
+    `on_input_end` or `on_error`. A session starts with `before_session`.
+    """
 
-    def on_input(self, loop: Loop, input: Input, graph: GraphState | None = None) -> None:
-        """An input is about to be read, and its step is not known yet."""
-        self._add_input(loop, input)
-        self.reporter.announce(self.inputs.check_files(input, (), graph))
-
-    def on_feed(self, loop: Loop, feed: Feed, validation: Input | None = None) -> None:
-        """A step has been traced, and is about to get its first batch from this input."""
-        self._add_input(loop, feed.input)
-        report = self.inputs.check_ahead(feed)
-        if validation and report.ok:
-            report += self.inputs.check_validation(feed, validation)
-        self.reporter.announce(report)
-        feed.input.feeds[feed.indices] = feed
-        self.inputs.scan_the_rest(loop, feed.input, [feed])
-
-    def on_batch(self, feed: Feed, element: Element) -> None:
-        report = self.inputs.check_batch(feed, element)
-        if report.findings:
-            self.reporter.announce(report)
-
-    def on_prefetched_batch(self, feed: Feed, element: Element) -> str:
-        """The job may never take it. The pipeline fails there with any text that this gives."""
-        report = self.inputs.check_batch(feed, element)
-        if report.ok:
-            self.reporter.announce(report)
-            return ""
-        feed.input.on_failure = feed.input.on_failure or report
-        return str(report)
-
-    def on_input_end(self, loop: Loop, end: InputEnd, error: Exception | None = None) -> None:
-        is_validation = any(input.is_validation for input in loop.inputs[:1])
-        name = "the validation input" if is_validation else "the input"
-        if check_input_end(end, name, loop.mode, ()):
-            finding = check_input_end(end, name, loop.mode, causes.look_again(loop))
-            if finding and (finding.severity == ERROR or not self.reporter.has_said(finding.rule)):
-                path = next((path for check in loop.checks for path in check.paths), None)
-                self.reporter.judge([dataclasses.replace(finding, path=path)], loop.policy, error)
-
-    def _add_input(self, loop: Loop, input: Input) -> None:
-        self.latest = loop
-        if input not in loop.inputs and not (input.is_validation and loop.mode == TRAIN):
-            loop.inputs = [*loop.inputs[-_RECENT_INPUTS * loop.is_own :], input]
-
-    # Weights of eager code. A session has its own, in `SessionWeights`.
-
-    def before_load(self, path: str) -> None:
-        if self.dry_run:
-            self.dry_run.on_read(path)
-
-    def on_load(self, load: Load, *, resumes: bool | None = None, at_once: bool = False) -> None:
-        """`at_once` asks for what is certain already, without waiting for the first step.
-
-        `resumes` is False for a restore from a manager's folder that may only be a warm start.
-        """
-        self.origins.on_load(load)
-        self.reporter.coverage[load.path] = Coverage(tensors=len(load.state.report.loaded))
-        if resumes is not None:
-            report, weights = load.state.report, list(load.state.weights.values())
-            other = resume_mismatch(
-                report, weights, self.script.flags(), ERROR if resumes else WARNING
-            )
-            self.folders.on_resume(load.path, other, is_certain=resumes)
-            self._judge_load(load, Report.of(filter(None, [other]), load.policy))
-        if at_once and load.state.weights and not load.state.loaded_keys:
-            self._judge_load(load, self.origins.judge(load, self.script.flags()))
-        elif at_once and load.state.weights and load.state.loaded_keys == load.state.weights.keys():
-            self.judge_loads(load.state.weights)
-
-    def on_failed_assertion(self, load: Load, error: AssertionError) -> None:
-        self.origins.due(None)
-        report = self.origins.judge(load, self.script.flags())
-        load.is_known_to_script = True
-        if not report.ok:
-            load.on_finding()
-            self.reporter.announce(report, error)
-
-    def judge_loads(self, weights: Weights | None) -> None:
-        """Before the first step with these weights or, without any, at the end of the job."""
-        due, flags = self.origins.due(weights), self.script.flags()
-        for load in due:
-            self._judge_load(load, self.origins.judge(load, flags))
-        self.origins.pending = [load for load in self.origins.pending if load not in due]
-        if due:
-            asked = {key: w for load in due for key, w in load.state.weights.items()}
-            self.on_weights(self.origins.summary({**asked, **(weights or {})}))
-
-    def _judge_load(self, load: Load, report: Report) -> None:
-        if report.findings:
-            load.on_finding()
-        load.has_stopped_a_call |= not report.ok
-        self.reporter.announce(report)
-
-    def on_weights(self, summary: WeightsSummary) -> None:
-        if summary.loaded:
-            self.weights_summary = summary
-            self.reporter.tell(str(summary))
-
-    def judge_session(
-        self, weights: SessionWeights, findings: Iterable[Finding], policy: Policy
+    def __init__(
+        self,
+        job: Job,
+        shared: Shared,
+        background: BackgroundChecks,
+        on_close: Callable[[RunMonitor], object],
     ) -> None:
-        """`findings` are those of one of the methods of `weights`."""
-        self.reporter.announce(self.session_report(weights, findings, policy))
-        if weights.summary:
-            self.on_weights(weights.summary)
-
-    def session_report(
-        self, weights: SessionWeights, findings: Iterable[Finding], policy: Policy
-    ) -> Report:
-        found = attempt("the weights", lambda: findings)
-        if weights.verdict and weights.verdict.coverage.tensors:
-            self.reporter.coverage[weights.verdict.origin] = weights.verdict.coverage
-        if self.dry_run and self.dry_run.has_trained:  # What it would have restored is not there.
-            found = [finding for finding in found if finding.rule != "untrained-model"]
-        return Report.of(found, policy)
-
-    # Steps.
-
-    def before_first_step(self, loop: Loop, weights: Weights, *, trains: bool) -> None:
-        """For each new step of eager code."""
-        self.latest = loop
-        self.judge_loads(weights)
-        is_random = bool(weights) and self.origins.is_random(weights)
-        findings = list(self.origins.left_behind(weights)) if is_random else []
-        self.reporter.judge(findings, loop.policy)
-        if trains:
-            self.before_training(loop, is_random)
-            self.origins.on_training(weights)
-            if not loop.steps:
-                loop.losses.weights_were_finite = is_random or loop.weights_are_finite()
-        elif not loop.is_own:
-            self.judge_folders(loop, is_random)
-        self.folders.on_step()
-        self.origins.has_news = False
-
-    def on_model_call(self, keys: Collection[str]) -> None:
-        """A model has been called, traced or exported outside any step."""
-        self.origins.on_call(keys)
-        self.folders.on_step()
-        if self.dry_run:
-            self.dry_run.has_run_a_model = True
-
-    def on_no_epoch(self, loop: Loop, first: int, last: int) -> None:
-        finding = Finding(
-            "nothing-to-train",
-            f"fit starts at epoch {first} and ends at epoch {last}, so it takes no step",
-            expected=last,
-            found=first,
-            help=f"`epochs` is where to stop, not how many more to train: raise it above {first}",
+        self._job, self._shared, self._background, self._on_close = (
+            job,
+            shared,
+            background,
+            on_close,
         )
-        self.reporter.judge([finding], loop.policy)
+        self._reporter, self._tracker = shared.reporter, shared.tracker
+        self._state = shared.latest = JobState(job.policy, job.mode, job.model)
+        self._inputs = InputChecks(shared, self._state, background)
+        self._loads = Loads(shared)
+        self._saves = SavedCheckpoints(background, job.policy)
+        self._start: SessionStart | None = None
+        self._session: SessionWeightChecks | None = None
+        # The steps that have passed, each with how many loads the process had made by then.
+        self._passed: weakref.WeakKeyDictionary[Step, int] = weakref.WeakKeyDictionary()
+        self._step: Step | None = None  # The latest.
+        self._training: Step | None = None  # The latest that trains.
+        self._nan_handler = job.nan_handler
+        self._has_handled_nan = False
+        self._is_watched = False
+        self._is_closed = False
 
-    def before_training(self, loop: Loop, is_random: bool, folder: str | None = None) -> None:
-        self._nan_handler = None
-        self.reporter.judge(self.script.check_settings(), loop.policy)
-        self.judge_folders(loop, is_random, folder)
+    def on_input(self, input: Input, validation: Input | None = None) -> None:
+        """An input is about to be read. `validation` is one that will be read later."""
+        self._state.inputs, self._state.mode = [input], input.mode
+        self._shared.latest = self._state
+        for each in filter(None, [input, validation]):
+            if not each.is_checked:
+                self._announce(self._inputs.check_files(each))
+                each.is_checked = True
 
-    def judge_folders(self, loop: Loop, is_random: bool, own: str | None = None) -> None:
-        findings = self.folders.before_first_step(is_random, self.script.flags(), own)
-        self.reporter.judge(findings, loop.policy)
+    def before_session(self, start: SessionStart) -> SessionVerdict:
+        """A session is about to be made, or a plain one to run for the first time.
 
-    def watch(self, loop: Loop, patience: float = 1.0) -> None:
-        """Warns if a step takes far too long."""
+        A monitored session is checked as far as it can be before it restores or writes anything.
+        """
+        job, state = self._job, self._state
+        self._start, self._inputs.graph = start, start.setup.graph
+        self._nan_handler = start.nan_handler
+        session = self._session = SessionWeightChecks(self._shared, start, job.mode, job.policy)
+        if not start.is_monitored:
+            return SessionVerdict(Report(), "")
+        self._check_settings()
+        report = Report()
+        if start.step:
+            state.inputs = [feed.input for feed in start.step.feeds]
+            report += self._inputs.check_step(start.step)
+        elif start.input:
+            state.inputs = [start.input]
+            report += self._inputs.check_files(start.input)
+        if start.restore and self._shared.dry_run:
+            self._shared.dry_run.on_read(start.restore)
+        report += session.before_session()
+        if start.save_folder:
+            self._tracker.on_output_folder(start.save_folder)
+        facts = (start, state, session.restored, session.started_from, self._shared.script.flags())
+        findings = attempt("the paths", lambda: setup_rules.check_paths(*facts))
+        report += Report.of(findings, job.policy)
+        if start.setup.graph.workers_wait and not report.ok:
+            start.setup.graph.postponed += report
+        else:
+            self._announce(report)
+            session.tell_summary()
+        return SessionVerdict(report, session.verdict.origin if session.verdict else "")
+
+    def on_session_ready(self) -> None:
+        """A monitored session has initialised its variables, and no hook has saved them yet."""
+        start, session = self._start, self._session
+        if start is None or session is None:  # The guard failed to describe the session.
+            return
+        self._announce(start.setup.graph.postponed)
+        if not (session.is_settled or start.loads_late):
+            self._announce(session.before_step(None, trains=True))
+            session.tell_summary()
+        # A TPU's infeed starts with the session, and would then wait for a step.
+        is_last_chance = start.tpu_master is not None
+        if start.step and start.runs_only_that_step and (session.is_settled or is_last_chance):
+            if session.is_settled:
+                self._check_step(start.step)
+            self._end_dry_run(start.step)
+
+    def on_write(self, writes: Sequence[Write], error: Exception | None = None) -> None:
+        """A run of the session has set variables or, given an error, has failed to."""
+        session = self._session
+        if session is None:
+            return
+        if error:  # Many a script tries a restore, and goes on without it.
+            causes.defer(error, functools.partial(session.why_it_failed, writes))
+        elif not session.is_settled:
+            session.on_write(writes)
+
+    def before_step(self, step: Step | None, batches: Iterable[Batch] = ()) -> Sequence[Feed]:
+        """A step is about to run with these batches. A dry run ends here, if the step trains.
+
+        `step` is None if the framework has begun a step, but has not called its function yet.
+        Returns the feeds whose batches still have to be checked, as they come.
+        """
+        state = self._state
+        if step is None:
+            state.running = object()
+            self._watch_for_stalls(self._job.mode == TRAIN)
+            return ()
+        if step is not self._step and not step.is_background:
+            self._step, state.mode = step, step.mode or self._job.mode
+            state.inputs = [feed.input for feed in step.feeds] or state.inputs
+        self._shared.latest = state
+        is_unsettled = self._session and step.reads and not self._session.is_settled
+        if is_unsettled or self._passed.get(step) != self._tracker.load_count:
+            self._check_step(step)
+        for batch in batches:
+            self._announce(self._inputs.check_batch(batch))
+        self._end_dry_run(step)
+        if not step.is_background:
+            state.running = object()
+        return [feed for feed in step.feeds if not feed.is_settled]
+
+    def on_batch(self, batch: Batch) -> str | None:
+        """A batch has come out of the input inside the step's own graph.
+
+        An error in a prefetched batch is returned as text and not raised, since the job may never
+        take that batch. The pipeline is to fail there with the text, and `on_error` explains it.
+        """
+        report, input = self._inputs.check_batch(batch), batch.feed.input
+        if batch.prefetched and not report.ok:
+            input.on_failure = input.on_failure or report
+            return str(report)
+        self._announce(report)
+        return None
+
+    def after_step(self, loss: SupportsFloat | None = None, steps: int = 1) -> None:
+        """A run of `steps` steps has ended. The loss of a training step is read only later."""
+        state = self._state
+        state.running = None
+        if self._background.has_errors:
+            self._announce(self._background.take_errors())
+        if self._step and self._step.trains:
+            state.steps += steps
+            if loss is not None:
+                state.losses.add(state.steps, loss)
+                if state.losses.is_due(state.steps):
+                    self._look_at_loss()
+
+    def after_pass(self) -> None:
+        """An epoch, an evaluation or a prediction is over."""
+        self._state.running = None
+        self._look_at_loss()
+
+    def on_input_end(self, end: InputEnd, error: Exception | None = None) -> None:
+        """The current input has ended, and the framework takes that for normal."""
+        self._state.running = None
+        self._announce(self._inputs.check_end(end), error)
+
+    def on_save(self, save: Save) -> None:
+        """A checkpoint or a Keras file has been written."""
+        tracker = self._tracker
+        self._announce(self._background.take_errors())
+        tracker.on_use(save.keys)
+        tracker.on_save(os.path.dirname(save.path))
+        self._judge(folder_rules.check_doubted_folders(tracker, self._shared.script.flags()))
+        if self._job.is_own_loop:
+            self._look_at_loss()
+        handler = self._nan_handler if self._has_handled_nan else tracker.nan_handler(save.keys)
+        if save.find_not_finite is None:
+            self._saves.add(save.path, save.tensors, handler)
+        elif tracker.has_trained(save.keys):  # Otherwise the file is checked when it is loaded.
+            self._judge(check_keras_file(save.path, save.find_not_finite(), handler))
+
+    def on_error(self, error: Exception) -> None:
+        """The job has raised. Raises a GuardError in its place, if the cause is found."""
+        self._state.running = None  # Explaining may take a while, and is no stall.
+        if self._start and not isinstance(error, GuardError):
+            self._announce(self._start.setup.graph.postponed, error)
+        with self._reporter.checking("the cause of this error", self._job.policy):
+            report = causes.explain(error, self._state, self._shared.script)
+            if not report.ok:
+                self._announce(_with_other_causes(report, self._background.take_errors()), error)
+
+    def close(self, *, failed: bool = False) -> None:
+        """Ends the job: waits for its threads, and raises all the errors that they found.
+
+        If the job has failed, they are logged instead, so that its own error is what it ends on.
+        """
+        if self._is_closed:
+            return
+        self._is_closed, self._state.running = True, None
+        self._background.join()
+        errors = self._background.take_errors()
+        try:
+            if not failed:
+                self._check_end()
+        except GuardError as error:
+            errors += error.report
+        finally:
+            self._step = self._training = None  # They may hold a model.
+            if self._session:
+                self._session.close()
+            self._on_close(self)
+        if failed:
+            self._reporter.log(errors, self._job.model)
+        else:
+            self._announce(errors)
+
+    def _announce(self, report: Report, cause: BaseException | None = None) -> None:
+        if report.findings:
+            self._reporter.announce(report, cause, self._job.model)
+
+    def _judge(self, findings: Iterable[Finding]) -> None:
+        self._announce(Report.of(findings, self._job.policy))
+
+    def _check_settings(self) -> None:
+        """Checks the script's flags. They are the process's, so each warning is given once."""
+        findings = attempt("the flags", self._shared.script.check_settings)
+        self._reporter.judge(findings, self._job.policy)
+
+    def _check_step(self, step: Step) -> None:
+        """Runs the checks that come before a step's first run, and again after each load."""
+        session, is_first_training = self._session, step.trains and self._training is None
+        if session:
+            report = self._inputs.check_step(step)
+            if step.reads and not session.is_settled:
+                report += session.before_step(step.reads, trains=step.trains)
+            self._announce(report)
+            session.tell_summary()
+            self._state.started_from = session.started_from
+            is_random = not session.started_from
+        else:
+            is_random = self._check_eager_weights(step)
+        if is_first_training:
+            self._check_settings()
+        # A script's own step that does not train may be a look at the model before it loads.
+        if is_first_training or not (step.trains or session or self._job.is_own_loop):
+            own = self._start.output_dir if self._start else None
+            flags = self._shared.script.flags()
+            self._judge(folder_rules.check_empty_folders(self._tracker, is_random, flags, own))
+        if not session:
+            self._announce(self._inputs.check_step(step))
+        for gap in step.unchecked:
+            self._reporter.on_unchecked(gap, self._job.policy)
+        self._begin(step, is_random)
+
+    def _check_eager_weights(self, step: Step) -> bool:
+        """Judges the loads into a step's weights. Returns whether all of them are random."""
+        self._loads.before_use(step.weights)
+        is_random = bool(step.weights) and self._tracker.is_random(step.weights)
+        if is_random:
+            self._judge(load_rules.loads_into_a_copy(self._tracker, step.weights))
+        return is_random
+
+    def _begin(self, step: Step, is_random: bool) -> None:
+        """Starts the work that goes on beside a step that has passed its checks."""
+        session, start = self._session, self._start
+        if step.trains:
+            if self._training is None and not session:
+                self._state.losses.weights_were_finite = is_random or step.weights_are_finite()
+            self._training = step
+            self._tracker.on_training(step.weights)
+        self._tracker.idle_resume = None
+        self._passed[step] = self._tracker.load_count
+        for feed in step.feeds:
+            self._inputs.scan_the_rest(feed)
+        if session and start:
+            self._announce(self._inputs.probe(session.word_table_source, start.setup.graph.config))
+        self._watch_for_stalls(step.trains or session is not None)
+
+    def _watch_for_stalls(self, is_long: bool) -> None:
+        """Starts the watch, once. A short call of `predict` is not worth a thread."""
+        if self._is_watched or not is_long:
+            return
+        self._is_watched, policy, background = True, self._job.policy, self._background
+        is_on_tpu = self._start is not None and self._start.tpu_master is not None
+        patience = policy.stall_seconds * (_TPU_PATIENCE if is_on_tpu else 1)
 
         def warn(finding: Finding) -> None:
-            self._background.deliver(loop, Report.of([finding], loop.policy))
+            background.deliver(Report.of([finding], policy))
 
-        seconds = loop.policy.stall_seconds * patience
-        work = functools.partial(watch_for_stalls, loop, seconds, warn=warn)
-        self._background.start("the time of a step", loop, loop.policy, work)
+        watch = functools.partial(watch_for_stalls, self._state, patience, warn=warn)
+        background.start("the time of a step", watch)
 
-    def start_probe(self, loop: Loop, checkpoint: str | None, config: BertConfig | None) -> None:
-        """Tries the job's rows on its checkpoint. Only a dry run waits for the answer."""
-        checks = [check for check in loop.checks if check.texts.items]
-        if self._probed == (id(loop), checkpoint) or not (checks and checkpoint):
+    def _end_dry_run(self, step: Step) -> None:
+        dry_run = self._shared.dry_run
+        if dry_run is None:
             return
-        if not is_worth_probing(self.reporter.findings, loop.policy):
+        if step.trains:
+            dry_run.before_training_step()
+        runs_a_model = bool(step.weights or step.reads) or self._job.estimator is not None
+        dry_run.before_other_step(
+            may_train_later=not runs_a_model or self._shared.script.may_train()
+        )
+
+    def _look_at_loss(self) -> None:
+        """Reads the losses that have come since the last look, which waits for the device."""
+        job, state, step = self._job, self._state, self._training
+        nan = state.losses.look(state.steps)
+        if nan is None or step is None:
             return
-        self._probed = (id(loop), checkpoint)
-        records = max(checks, key=lambda check: check.reader.mode == TRAIN)
-        config = config or load_config(self.script.path(CONFIG))[0]
-
-        def probe(_: threading.Event) -> None:
-            self._background.deliver(loop, data_quality.probe(checkpoint, config, records))
-
-        if self.dry_run:
-            self.reporter.announce(data_quality.probe(checkpoint, config, records))
-        else:
-            self._background.start("the probe", loop, loop.policy, probe)
-
-    def after_step(self, loop: Loop, loss: SupportsFloat | None = None, steps: int = 1) -> None:
-        """`loss` is given for a step that trains. It is not read at once."""
-        loop.running, loop.steps = None, loop.steps + steps
-        if self._background.alarms:
-            self.reporter.announce(self._background.take_alarm(loop))
-        if loss is not None:
-            loop.losses.add(loop.steps, loss)
-            if loop.losses.is_due(loop.steps):
-                self.look_at_loss(loop)
-
-    def look_at_loss(self, loop: Loop) -> None:
-        nan = loop.losses.look(loop.steps)
-        if nan is None:
-            return
-        if loop.weights_are_finite():  # As when a loss scale has skipped the step.
+        if job.estimator and not self._nan_handler:
+            return  # Estimator's own hook raises at once, and `on_error` explains that.
+        if step.weights_are_finite():  # As when a loss scale has skipped the step.
             message = "the loss of some batch was NaN, but the weights are still finite"
-            findings = [Finding("nan-loss", message, WARNING)]
-        elif loop.nan_handler or (loop.is_own and not nan.steps_since):
-            self._nan_handler = loop.nan_handler
-            why = (
-                f"{loop.nan_handler} deals with it" if loop.nan_handler else "the script may see it"
-            )
-            findings = [finding.softened(why) for finding in causes.nan_causes(loop)]
-        else:
-            findings = causes.nan_causes(loop)
-        self.reporter.judge(findings, loop.policy)
-
-    def end_loop(self, loop: Loop, *, failed: bool = False) -> None:
-        """Unless it `failed`, this raises what the threads beside it have found."""
-        loop.running = None
-        self._background.finish(loop)
-        if not failed:
-            self._saves.wait()
-        alarm = self._background.take_alarm(loop)
-        loop.weights_are_finite = bool  # It may hold a model.
-        unread = sum(len(check.unread()) for check in loop.checks)
-        if not failed:
-            self.reporter.announce(alarm)
-        if unread and not failed and loop.mode == TRAIN:
-            finding = unchecked(f"part of {plural(unread, 'input file')}", "the job ended first")
-            self.reporter.judge([finding], loop.policy)
-
-    def abandon(self, loop: Loop) -> None:
-        """For a loop that is dropped, which may happen on any thread and under any lock."""
-        self._background.stop(loop)
-
-    # Saves.
-
-    def on_no_checkpoint(self, folder: str) -> None:
-        """TensorFlow has looked for the latest checkpoint of a folder, and found none."""
-        self.before_load(folder)
-        self.folders.on_nothing_found(folder)
-
-    def on_save(self, path: str, weights: Collection[str], policy: Policy) -> None:
-        """A checkpoint has been written. `weights` are the tensors that must be finite."""
-        self._after_save(path, policy)
-        self._saves.add(path, weights, policy, self._doubt_about_nan())
-
-    def on_keras_save(
-        self,
-        path: str,
-        verify: Callable[[], tuple[Sequence[str], Sequence[Finding]]],
-        policy: Policy,
-    ) -> None:
-        """`verify` gives the weights that are not finite, and what is wrong with the file."""
-        self._after_save(path, policy)
-        if self.origins.has_trained:  # Otherwise they are checked when they are loaded.
-            names, damage = verify()
-            findings = [*damage, *([not_finite(path, list(names), [])] if names else [])]
-            self.reporter.judge((just_saved(f, self._doubt_about_nan()) for f in findings), policy)
-
-    def _after_save(self, path: str, policy: Policy) -> None:
-        self.reporter.announce(self._background.take_alarm(None))
-        self.folders.on_save(os.path.dirname(path))
-        self.reporter.judge(self.folders.unexplained(self.script.flags()), policy)
-        if self.own_loop.steps:
-            self.look_at_loss(self.own_loop)
-
-    def _doubt_about_nan(self) -> str | None:
-        return self._nan_handler and f"{self._nan_handler} has dealt with the NaN loss"
-
-    # Errors, and the end.
-
-    def on_error(self, error: Exception, loop: Loop | None = None) -> None:
-        """Raises a GuardError in place of an error whose cause is found."""
-        notes, loop = vars(error), loop or self.latest
-        loop.running = None  # Explaining may take a while, and is no stall.
-        if isinstance(error, GuardError) or guards_disabled() or notes.get("guard_has_looked"):
+            self._judge([Finding("nan-loss", message, WARNING)])
             return
-        if isinstance(error.__context__, GuardError) and isinstance(error.__context__, type(error)):
-            self.reporter.announce(error.__context__.report, error)  # TensorFlow has wrapped it.
-        notes["guard_has_looked"] = bool(loop.inputs)
-        with self.reporter.checking("the cause of this error", loop.policy):
-            found = _deferred_causes(error) or causes.foreseen(error, loop)
-            report = Report.of(found or causes.causes_of(error, loop, self.script), loop.policy)
-            if not report.ok:
-                self.reporter.announce(report, error)
+        findings = causes.nan_causes(state)
+        if self._nan_handler:
+            self._has_handled_nan = True
+            self._tracker.on_training(step.weights, self._nan_handler)
+            findings = [each.softened(f"{self._nan_handler} deals with it") for each in findings]
+        elif job.is_own_loop and not nan.steps_since:
+            findings = [each.softened("the script may see it") for each in findings]
+        self._judge(findings)
 
-    def defer(self, error: Exception, find_causes: Callable[[], list[Finding]]) -> None:
-        """For an error that the script may yet catch. The causes are sought only if it does not."""
-        vars(error)["guard_causes"] = find_causes
-
-    def finish(self) -> None:
-        """For a script that has come to its end without an error."""
-        if self.dry_run:
-            self.dry_run.at_end()
-        self.judge_loads(None)
-        self.look_at_loss(self.own_loop)
-        self.end_loop(self.own_loop)
-        self.reporter.judge(self.folders.at_end(self.script.flags()), self.own_loop.policy)
-
-    def close(self) -> None:
-        """Joins every thread: Python aborts if one returns from TensorFlow while it shuts down."""
-        if os.getpid() == self._process:  # A forked child has none of them.
-            self._background.finish()
+    def _check_end(self) -> None:
+        """Gives the verdicts that a job is owed when it ends without an error."""
+        self._look_at_loss()
+        if self._job.mode == TRAIN:
+            self._judge(self._inputs.check_all_was_read())
+        if self._job.epochs and not self._state.steps:
+            self._judge(setup_rules.check_epochs(self._job.epochs))
 
 
-def _deferred_causes(error: Exception) -> list[Finding]:
-    """Saver raises an error of the same class in place of the session's."""
-    earlier: BaseException | None = error
-    while earlier and "guard_causes" not in vars(earlier):
-        earlier = earlier.__context__
-    return vars(earlier)["guard_causes"]() if type(earlier) is type(error) else []
+def _with_other_causes(report: Report, others: Report) -> Report:
+    """Returns a report with those of the other findings that are not about the same fault."""
+    known = {(finding.rule, finding.path) for finding in report.findings}
+    return report + Report(tuple(f for f in others.findings if (f.rule, f.path) not in known))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import time
-from typing import Callable, NamedTuple, Sequence, SupportsFloat
+from typing import NamedTuple, Sequence, SupportsFloat
 
 from ..findings import Finding
 from ..findings.text import listing
+from .events import NoLoss
 
 # Reading a loss waits for the device. So it is read each time the step count has doubled, and
 # otherwise only this often.
@@ -22,15 +23,6 @@ class NanStep(NamedTuple):
     before: Sequence[float]  # The first loss, and the last few before the NaN.
     steps_since: int = 0  # How many steps the job has taken since.
     has_loss: bool = True  # False if the step returns no loss, and its weights were read instead.
-
-
-class NoLoss(NamedTuple):
-    """A stand-in for the loss of a step that returns none. It is NaN once the weights are."""
-
-    weights_are_finite: Callable[[], bool | None]
-
-    def __float__(self) -> float:
-        return math.nan if self.weights_are_finite() is False else 0.0
 
 
 class LossHistory:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import os
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
-from ..findings import ERROR, Coverage, Finding, Report, unchecked
+from ..findings import ERROR, Coverage, Finding, Report, attempt, unchecked
 from ..findings.internal_errors import catch_internal_errors
 from ..findings.text import listing
-from ..records.expectation import Expectation
+from ..records.expectation import PREDICT, TRAIN, Expectation
 from ..records.input_check import InputCheck
 from ..records.rules.contents import without_repeats
 from ..storage import files, open_files
+from . import data_quality
 from .events import GraphState, Input, Stream
 from .input_rules import doubt_about_file
 from .reporter import Reporter
@@ -22,36 +25,62 @@ _REMEMBERED = 8  # Checks, so that a short call on the same files costs next to 
 _UNFINISHED = ("truncated-record", "not-a-tfrecord", "no-records")
 
 
+Prepare = Callable[[Stream, InputCheck], object]
+
+
 class RecordChecks:
+    """The process's checks of record files. It remembers what it has read for later jobs."""
+
     def __init__(self, reporter: Reporter, script: Script) -> None:
         self._reporter, self._script = reporter, script
         self.reads_everything = False  # Before the first step, whatever the scan budget.
-        self.is_tensorflow_1 = False
         self._recent: dict[object, tuple[InputCheck, Report]] = {}
+        self._training: InputCheck | None = None  # The latest training files.
+        self._compared: set[object] = set()
+        self._scanners: dict[InputCheck, object] = {}
 
     def read(self, check: InputCheck) -> None:
-        """As much as the job has time for."""
+        """Reads as much of a check's files as the job has time for."""
         check.vocabulary = self._script.vocabulary()
-        (check.read_all if self.reads_everything else check.read_in_time)()
+        if self.reads_everything:
+            check.read_all()
+        else:
+            check.read_in_time()
 
     def check(
         self,
         input: Input,
         graph: GraphState | None = None,
-        prepare: Callable[[Stream, InputCheck], object] = lambda *_: None,
+        model: object = None,
+        prepare: Prepare | None = None,
     ) -> Report:
-        """Fills in `input.checks`. `prepare` may tell a check more before it is judged."""
+        """Checks the files of each of an input's readers, and fills in `input.checks`.
+
+        Args:
+            graph: the input's graph, in which a guarded call may have checked the files already.
+            model: as in `Job.model`.
+            prepare: may tell a check more about its features, before it is judged.
+        """
         reports: list[Report] = []
         for stream in dict.fromkeys(input.streams):
             with catch_internal_errors(
                 "the records", lambda fault: reports.append(Report.of([fault], input.policy))
             ):
-                reports.append(self._check_stream(input, stream, graph, prepare))
+                reports.append(self._check_stream(input, stream, graph, model, prepare))
         findings = _merged([input.noted(f) for report in reports for f in report.findings])
         return Report() + Report(findings, sum((each.coverage for each in reports), Coverage()))
 
-    def weighed(self, input: Input, stream: Stream, check: InputCheck, report: Report) -> Report:
-        """The report, with a warning for each fault that this job may not meet."""
+    def check_overlap(self, input: Input) -> Report:
+        """Compares an evaluation's rows with the latest training rows, within the scan budget."""
+        findings: list[Finding] = []
+        for check in input.checks.values():
+            findings += attempt("the overlap", functools.partial(self._overlap, input, check))
+        return Report.of(findings, input.policy)
+
+    def weighed(
+        self, input: Input, stream: Stream, check: InputCheck, report: Report, model: object = None
+    ) -> Report:
+        """Returns the report, with a warning for each fault that this job may not meet."""
         self._reporter.coverage[tuple(check.paths)] = report.coverage
         findings = []
         for finding in report.findings:
@@ -63,28 +92,33 @@ class RecordChecks:
                     doubt = "the file is still being written"
             findings.append(finding.softened(doubt) if doubt else finding)
         weighed = Report() + Report(tuple(findings), report.coverage)
-        return without_repeats(weighed, self._reporter.findings)
+        return without_repeats(weighed, self._reporter.logged(model))
+
+    @contextlib.contextmanager
+    def scanning(self, check: InputCheck) -> Iterator[bool]:
+        """Yields whether this thread may scan the files, which two jobs must not do at once."""
+        ticket = object()
+        is_ours = self._scanners.setdefault(check, ticket) is ticket
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                del self._scanners[check]
 
     def _check_stream(
         self,
         input: Input,
         stream: Stream,
         graph: GraphState | None,
-        prepare: Callable[[Stream, InputCheck], object],
+        model: object,
+        prepare: Prepare | None,
     ) -> Report:
         if stream.files is None:
             why = "the pipeline computes its file names"
             help = "pass the names as constants, or call guarded_bert.check_records on them"
             return Report.of([unchecked("an input's files", why, help=help)], input.policy)
         key = (stream, os.getcwd(), input.mode, input.global_batch, repr(input.policy))
-        check, report = self._recent.pop(key, (None, None))
-        earlier = input.checks.get(stream) or _checked_earlier(graph, stream)
-        if earlier and earlier is not check:
-            check, report = earlier, None
-        elif check and not earlier and any(map(files.has_scheme, check.paths)):
-            check = None  # A new check looks remote files up in parallel, and reads none twice.
-        if check is None or not is_unchanged(check):
-            check = report = None
+        check, report = self._reusable(key, input.checks.get(stream) or _in_graph(graph, stream))
         findings = [] if check else self._script.check_patterns(stream.files)
         if findings and not stream.files:
             return Report.of(findings, input.policy)
@@ -94,11 +128,12 @@ class RecordChecks:
             if stream.spec is None and stream.files and stream.least_records:
                 why = "the pipeline does not show how it parses the records"
                 findings.append(unchecked("the features", why, stream.files[0]))
-        roles = len(check.bounds)
-        prepare(stream, check)
-        if report is None or len(check.bounds) > roles or not report.coverage.complete:
+        known_bounds = len(check.bounds)
+        if prepare:
+            prepare(stream, check)
+        if report is None or len(check.bounds) > known_bounds or not report.coverage.complete:
             report = check.report(reading_on=True)
-        weighed = self.weighed(input, stream, check, report)
+        weighed = self.weighed(input, stream, check, report, model)
         input.checks[stream] = check
         if weighed.ok:
             self._reporter.tell(str(report.coverage))
@@ -106,6 +141,35 @@ class RecordChecks:
             if len(self._recent) > _REMEMBERED:
                 del self._recent[next(iter(self._recent))]
         return weighed + Report.of(findings, input.policy)
+
+    def _reusable(
+        self, key: object, own: InputCheck | None
+    ) -> tuple[InputCheck | None, Report | None]:
+        """Returns an earlier check of unchanged files, with its report if that still holds.
+
+        `own` is one that was made for this very input, and so is preferred.
+        """
+        check, report = self._recent.pop(key, (None, None))
+        if own and own is not check:
+            check, report = own, None
+        elif check and not own and any(map(files.has_scheme, check.paths)):
+            check = None  # A new check looks remote files up in parallel, and reads none twice.
+        return (check, report) if check and is_unchanged(check) else (None, None)
+
+    def _overlap(self, input: Input, check: InputCheck) -> list[Finding]:
+        if check.texts.roles.is_pretraining or not check.texts.items or input.mode == PREDICT:
+            return []
+        if input.mode == TRAIN:
+            self._training = check
+        training = self._training
+        if training is None or training is check:
+            return []
+        pair = (tuple(training.paths), tuple(check.paths))
+        if pair in self._compared:
+            return []
+        self._compared.add(pair)
+        seconds = float("inf") if self.reads_everything else check.policy.scan_seconds
+        return data_quality.check_file_overlap(training, check, seconds)
 
     def _reader(self, input: Input, stream: Stream) -> Expectation:
         least = stream.least_records
@@ -118,13 +182,13 @@ class RecordChecks:
             parses=stream.spec is not None,
             casts_to_int32=stream.casts_to_int32,
             gap=stream.gap,
-            tensorflow_1=self.is_tensorflow_1,
+            tensorflow_1=self._script.is_tensorflow_1,
             flags=self._script.flags(input.mode),
         ).with_spec(stream.spec or ())
 
 
 def is_unchanged(check: InputCheck) -> bool:
-    """As far as local files go."""
+    """Whether no local file of the check has changed since it was read."""
     known = (
         (path, file) for path, file in check.file_set.files.items() if not files.has_scheme(path)
     )
@@ -134,8 +198,8 @@ def is_unchanged(check: InputCheck) -> bool:
         return False
 
 
-def _checked_earlier(graph: GraphState | None, stream: Stream) -> InputCheck | None:
-    """By one of our builders, or by `guard_dataset` with a policy of its own."""
+def _in_graph(graph: GraphState | None, stream: Stream) -> InputCheck | None:
+    """Returns the check that one of our builders, or `guard_dataset`, made of these files."""
     if graph is None or not stream.files:
         return None
     built = (c for c in graph.built.values() if set(stream.files) <= set(c.paths))
@@ -144,7 +208,7 @@ def _checked_earlier(graph: GraphState | None, stream: Stream) -> InputCheck | N
 
 
 def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """One setting that is wrong for several readers is one cause."""
+    """Returns one finding for each cause. One wrong setting may show in several readers."""
     causes: dict[object, list[Finding]] = {}
     for finding in findings:
         sizes = repr((finding.expected, finding.found))
@@ -153,10 +217,10 @@ def _merged(findings: Sequence[Finding]) -> tuple[Finding, ...]:
         key = (finding.rule, finding.severity, sizes if is_a_setting else words)
         if finding not in causes.setdefault(key, []):
             causes[key].append(finding)
-    return tuple(
-        dataclasses.replace(first, count=first.count + sum(other.count for other in others)).noting(
-            f"the same holds for {listing(paths, 3)}" if paths else ""
-        )
-        for first, *others in causes.values()
-        for paths in [sorted({other.path for other in others if other.path} - {first.path})]
-    )
+    return tuple(_as_one(alike) for alike in causes.values())
+
+
+def _as_one(alike: Sequence[Finding]) -> Finding:
+    first = dataclasses.replace(alike[0], count=sum(finding.count for finding in alike))
+    others = sorted({finding.path for finding in alike if finding.path} - {first.path})
+    return first.noting(f"the same holds for {listing(others, 3)}") if others else first

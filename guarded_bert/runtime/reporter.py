@@ -1,67 +1,121 @@
-"""What a job's user has been told, and how much has been checked."""
+"""The report of a process: what its user has been told, and how much has been checked."""
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Callable, ContextManager, Iterable, Optional
 
-from ..findings import NOTE, Coverage, Finding, GuardError, Policy, Report
+from ..checkpoints.load_report import WeightsSummary
+from ..findings import NOTE, Coverage, Finding, GuardError, Policy, Report, unchecked
 from ..findings.internal_errors import catch_internal_errors
 from ..findings.log import logger, say
 from ..findings.render import render
+from .events import Unchecked
 
 MakeError = Callable[[Report, Optional[BaseException]], GuardError]
 
 
 class Reporter:
+    """Logs warnings, raises errors, and keeps both for the report.
+
+    Where a method takes `model`, that is `Job.model`. A warning is logged once for each model, so
+    one job never hides another's. Without a model, it is logged once in the whole process.
+    """
+
     def __init__(self, make_error: MakeError) -> None:
-        self.findings: list[Finding] = []  # The warnings and notes that were logged.
-        self.raised = Report()  # The latest error, which the script may have caught.
         self.coverage: dict[object, Coverage] = {}  # By what was read.
-        self.on_change: Callable[[], object] = bool
+        self.weights: WeightsSummary | None = None  # Of the latest model that was loaded.
+        self.on_change: Callable[[], object] | None = None
         self._make_error = make_error
+        self._logged: dict[object, list[Finding]] = {}  # By model.
+        self._raised = Report()  # The latest error, which the script may have caught.
         self._lines: set[str] = set()
+        self._batches = 0
 
     def tell(self, line: str) -> None:
         """Logs a line, unless it has been logged already."""
         if line not in self._lines:
             self._lines.add(line)
             say(line)
-            self.on_change()
+            self._changed()
 
-    def announce(self, report: Report, cause: BaseException | None = None) -> None:
-        """Raises if there is an error. Otherwise logs what has not been logged yet."""
-        if not report.ok:
-            news = (finding for finding in report.findings if finding not in self.findings)
-            self.on_raised(Report(tuple(news), report.coverage))
-            raise self._make_error(self.raised, cause) from cause
-        for finding in report.findings:
-            if finding not in self.findings:
-                self.findings.append(finding)
-                (logger.info if finding.severity == NOTE else logger.warning)(render([finding]))
-                self.on_change()
+    def tell_weights(self, summary: WeightsSummary) -> None:
+        """Logs where a model's weights came from, if any were loaded."""
+        if summary.loaded:
+            self.weights = summary
+            self.tell(str(summary))
 
-    def on_raised(self, report: Report) -> None:
-        self.raised = report
-        self.on_change()
+    def announce(
+        self, report: Report, cause: BaseException | None = None, model: object = None
+    ) -> None:
+        """Logs the findings of a report that has no error.
+
+        Raises:
+            GuardError: if the report has an error. `cause` is the error that this one explains.
+        """
+        if report.ok:
+            self.log(report, model)
+            return
+        logged = [finding for finding in self.logged(model) if finding not in report.errors]
+        news = tuple(finding for finding in report.findings if finding not in logged)
+        self.on_raised(Report(news, report.coverage))
+        raise self._make_error(self._raised, cause) from cause
 
     def judge(
         self, findings: Iterable[Finding], policy: Policy | None, cause: BaseException | None = None
     ) -> None:
+        """Weighs findings by a policy, and announces them."""
         self.announce(Report.of(findings, policy), cause)
 
+    def log(self, report: Report, model: object = None) -> None:
+        """Logs the findings that have not been logged yet. It never raises, even for an error."""
+        for finding in report.findings:
+            if finding in self.logged(model):
+                continue
+            is_note = finding.severity == NOTE
+            self._logged.setdefault(None if is_note else model, []).append(finding)
+            (logger.info if is_note else logger.warning)(render([finding]))
+            self._changed()
+
+    def logged(self, model: object = None) -> list[Finding]:
+        """Returns what has been logged about this model, and about the process as a whole."""
+        own = self._logged.get(model, ()) if model is not None else ()
+        return [*self._logged.get(None, ()), *own]
+
+    def on_raised(self, report: Report) -> None:
+        """Keeps the findings of a GuardError for the report."""
+        self._raised = report
+        self._changed()
+
+    def on_unchecked(self, gap: Unchecked, policy: Policy | None = None) -> None:
+        """Says once what has gone unchecked, and marks the report as incomplete."""
+        finding = unchecked(gap.what, gap.why, help=gap.help)
+        if gap.is_usual:
+            self.coverage[gap.what] = Coverage(complete=False)
+            finding = dataclasses.replace(finding, severity=NOTE)
+        self.judge([finding], policy)
+
+    def count_batch(self) -> None:
+        """Adds one to the batches that have been checked."""
+        self._batches += 1
+
+    def forget_coverage(self) -> None:
+        self.coverage.clear()
+        self._batches = 0
+
     def checking(self, what: str, policy: Policy | None = None) -> ContextManager[None]:
-        """An exception of the guard's own inside this becomes a warning."""
+        """Returns a context in which a fault of the guard's own becomes a warning."""
         return catch_internal_errors(what, lambda fault: self.judge([fault], policy))
 
-    def has_said(self, rule: str) -> bool:
-        return any(finding.rule == rule for finding in self.findings)
-
     def report(self) -> Report:
-        """All that was found and covered so far."""
-        coverage = sum(list(self.coverage.values()), Coverage())
-        coverage += Coverage(complete=bool(self.coverage) and not self._left_unchecked())
-        return Report(tuple(self.findings), coverage) + Report(self.raised.findings)
+        """Returns all that has been found and covered so far."""
+        logged = tuple(finding for each in list(self._logged.values()) for finding in each)
+        # A note is left out: what it is about has its own entry in `coverage`.
+        has_gaps = any(f.rule == "unchecked" and f.severity != NOTE for f in logged)
+        coverage = sum(list(self.coverage.values()), Coverage(batches=self._batches))
+        coverage += Coverage(complete=bool(self.coverage or self._batches) and not has_gaps)
+        return Report(logged, coverage) + Report(self._raised.findings)
 
-    def _left_unchecked(self) -> bool:
-        # A note is about files, whose coverage says whether they have been read since.
-        return any(f.rule == "unchecked" and f.severity != NOTE for f in self.findings)
+    def _changed(self) -> None:
+        if self.on_change:
+            self.on_change()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import os
 import threading
-from typing import Collection, NamedTuple
+from typing import Collection, NamedTuple, Sequence
 
+from ..checkpoints import keras_files
 from ..checkpoints.damage import checkpoint_faults
 from ..findings import Finding, Policy, Report, attempt
 from ..storage import files
@@ -17,63 +18,81 @@ _CHECK_THE_DISK = (
 )
 
 
-class _Save(NamedTuple):
-    weights: Collection[str]  # The tensors that must be finite.
-    policy: Policy
+class _Saved(NamedTuple):
+    prefix: str
+    tensors: Collection[str]  # Those that must be finite.
     versions: object
-    doubt: str | None  # Why NaN weights need not stop the job.
+    nan_handler: str | None
 
 
 class SavedCheckpoints:
-    def __init__(self, background: BackgroundChecks) -> None:
-        self._background = background
-        self._waiting: dict[str, _Save] = {}
+    """Verifies one job's checkpoints in the background, one after the other."""
+
+    def __init__(self, background: BackgroundChecks, policy: Policy) -> None:
+        self._background, self._policy = background, policy
+        self._waiting: dict[str, _Saved] = {}  # By prefix, so a later save replaces an unread one.
         self._is_reading = False
         self._lock = threading.Lock()
 
-    def add(self, prefix: str, weights: Collection[str], policy: Policy, doubt: str | None) -> None:
+    def add(self, prefix: str, tensors: Collection[str], nan_handler: str | None) -> None:
+        """Queues a checkpoint. `nan_handler` is what has dealt with a NaN loss, if anything has."""
         with self._lock:
-            self._waiting[prefix] = _Save(weights, policy, _versions(prefix), doubt)
+            self._waiting[prefix] = _Saved(prefix, tensors, _versions(prefix), nan_handler)
             was_reading, self._is_reading = self._is_reading, True
-        start = self._background.start
-        if not (was_reading or start("a saved checkpoint", self, policy, self._read_all)):
+        if not (was_reading or self._background.start("a saved checkpoint", self._read_all)):
             self._read_all()
 
-    def wait(self) -> None:
-        """So that a job does not exit 0 on a broken checkpoint."""
-        self._background.finish(self)
+    def _read_all(self, _stop: object = None) -> None:
+        """Empties the queue even if asked to stop, so that no job exits 0 on a broken save."""
+        for saved in iter(self._next, None):
+            self._read(saved)
 
-    def _read_all(self, _: object = None) -> None:
-        while True:
-            with self._lock:
-                self._is_reading = bool(self._waiting)
-                if not self._waiting:
-                    return
-                prefix = next(iter(self._waiting))
-                save = self._waiting.pop(prefix)
-            findings = attempt("a saved checkpoint", lambda: _verify(prefix, save))  # noqa: B023
-            self._background.deliver(None, Report.of(findings, save.policy))
+    def _next(self) -> _Saved | None:
+        with self._lock:
+            self._is_reading = bool(self._waiting)
+            return self._waiting.pop(next(iter(self._waiting))) if self._waiting else None
+
+    def _read(self, saved: _Saved) -> None:
+        findings = attempt("a saved checkpoint", lambda: _verify(saved))
+        self._background.deliver(Report.of(findings, self._policy))
 
 
-def just_saved(finding: Finding, doubt: str | None) -> Finding:
+def check_keras_file(
+    path: str, not_finite: Sequence[str], nan_handler: str | None
+) -> list[Finding]:
+    """Returns the faults of a Keras file that has just been saved.
+
+    This cannot run in the background: HDF5 refuses to write a file that another thread has open.
+    """
+    findings: list[Finding] = []
+    if os.path.isfile(path) and keras_files.is_keras_file(path):
+        findings += keras_files.read_keras_file(path, values=False)[1]
+    if not_finite:
+        findings.append(keras_files.not_finite(path, list(not_finite), []))
+    return [_just_saved(finding, nan_handler) for finding in findings]
+
+
+def _just_saved(finding: Finding, nan_handler: str | None) -> Finding:
+    """Returns a finding on a file, reworded for the job that wrote it."""
     finding = finding.noting("the job has just saved this")
-    if finding.rule == "checkpoint-not-finite":
-        return finding.softened(doubt) if doubt else finding
-    if finding.rule == "unchecked":
+    if finding.rule == "checkpoint-not-finite" and nan_handler:
+        return finding.softened(f"{nan_handler} has dealt with the NaN loss")
+    if finding.rule in ("checkpoint-not-finite", "unchecked"):
         return finding
     if finding.rule == "unreadable-file":
         return finding.softened("a job may be allowed to write where it cannot read")
     return dataclasses.replace(finding, help=_CHECK_THE_DISK)
 
 
-def _verify(prefix: str, save: _Save) -> list[Finding]:
-    findings = checkpoint_faults(prefix, save.weights) if save.versions else []
-    is_untouched = not findings or _versions(prefix) == save.versions
-    return [just_saved(finding, save.doubt) for finding in findings if is_untouched]
+def _verify(saved: _Saved) -> list[Finding]:
+    findings = checkpoint_faults(saved.prefix, saved.tensors) if saved.versions else []
+    if findings and _versions(saved.prefix) != saved.versions:
+        return []  # It was moved or saved over while it was being read.
+    return [_just_saved(finding, saved.nan_handler) for finding in findings]
 
 
 def _versions(prefix: str) -> object:
-    """None if the files are not here, as when a remote worker has saved them."""
+    """Returns the size and time of each file, or None if a remote worker has saved them."""
     folder, name = os.path.split(prefix)
     names = [each for each in files.names_in(folder) if each.startswith(f"{name}.data-")]
     try:

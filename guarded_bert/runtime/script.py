@@ -30,33 +30,44 @@ from .frameworks import is_framework
 
 @dataclasses.dataclass
 class Script:
+    """What is known of the program that the guard runs in."""
+
+    is_tensorflow_1: bool = False
     is_watched: bool = False  # Whether the whole process is guarded, and not just a few calls.
     arguments: dict[str, Any] = dataclasses.field(default_factory=dict)  # Parsed by argparse.
     own_flags: Flags | None = None  # Our trainer's, while it runs.
     options: LoadOptions = dataclasses.field(default_factory=LoadOptions)
 
     def flags(self, mode: str | None = None) -> Flags:
-        """`mode` is that of the input which the help is about."""
+        """Returns the script's flags. `mode` is that of the input which the help is about."""
         if self.own_flags:
             return self.own_flags
         values = {**_absl_flags(), **self.arguments} or _typed_flags()
         return with_settings_files(Flags(values, settings.UNAMBIGUOUS_FLAGS))._replace(mode=mode)
 
     def value(self, setting: Setting) -> object:
+        """Returns the value of a setting's usual flag, or None if the script has no such flag."""
         flags = self.flags()
         return (flags.values or {}).get(flags.usual(setting) or "")
 
     def path(self, setting: Setting) -> str | None:
-        """Not a pipe, which only the script may read."""
+        """Returns the path that a flag holds, unless it is a pipe, which is the script's."""
         value = self.value(setting) if self.is_watched else None
         path = os.fspath(value) if isinstance(value, (str, os.PathLike)) else None
         return path if path and not files.is_stream(path) else None
 
+    def may_train(self) -> bool:
+        """Whether the script may train, which it does not if its flags ask only to evaluate."""
+        mode = str((self.flags().values or {}).get(settings.MODE_FLAG))
+        return self.value(settings.DO_TRAIN) is not False and mode not in settings.UNTRAINED_MODES
+
     def vocabulary(self) -> Vocabulary:
+        """Returns the vocabulary that the flags name, or an empty one."""
         path = self.path(settings.VOCABULARY_FILE)
         return Vocabulary.of(path, load_vocabulary(path, None)[0]) if path else Vocabulary()
 
     def check_settings(self) -> Iterator[Finding]:
+        """Yields warnings on the flags, and on the config and vocabulary that they name."""
         if not self.is_watched:
             return
         absl = sys.modules.get("absl.flags")
@@ -64,25 +75,30 @@ class Script:
             values = absl.FLAGS.flag_values_dict()
             yield from check_command_line(sys.argv[1:], values, self.arguments)
         warmup, steps = self.value(settings.WARMUP_STEPS), self.value(settings.STEPS)
-        trains = self.value(settings.DO_TRAIN) is not False
-        if isinstance(warmup, int) and isinstance(steps, int) and trains:
+        if isinstance(warmup, int) and isinstance(steps, int) and self.may_train():
             yield from check_warmup(warmup, steps, self.flags())
         for finding in self._model_files():
             if finding.rule != "unchecked":
                 yield finding.softened("the script may read this in a way of its own")
 
     def suspects(self) -> Iterator[Finding]:
-        """What is wrong with the files that the flags name."""
+        """Yields what is wrong with the files that the flags name."""
         yield from self._model_files()
         checkpoint = self.path(settings.INIT)
-        yield from open_checkpoint(checkpoint, self.flags())[1] if checkpoint else ()
+        if checkpoint:
+            yield from open_checkpoint(checkpoint, self.flags())[1]
         yield from self.check_patterns(())
 
     def check_patterns(self, read: Sequence[str]) -> list[Finding]:
-        """A script that expands its patterns itself drops whatever matches nothing."""
+        """Returns the faults in the flag whose patterns gave the files that are `read`.
+
+        A script that expands its patterns itself silently drops any that matches nothing.
+        """
+        if not self.is_watched:
+            return []
         flags = self.flags()
         usual = flags.usual(settings.INPUT)
-        for name, given in (flags.values or {}).items() if self.is_watched else ():
+        for name, given in (flags.values or {}).items():
             if name == usual or (read and _could_list(given, read)):
                 patterns = input_paths.as_patterns(given or (), globbed=True)
                 paths, findings = input_paths.expand(patterns)
@@ -97,10 +113,12 @@ class Script:
         length = self.value(settings.SIZES[LENGTH])
         if config and config_file and isinstance(length, int):
             yield from check_length(length, config_bounds(config, config_file), self.flags())
-        yield from load_vocabulary(vocab_file, config)[1] if vocab_file else ()
+        if vocab_file:
+            yield from load_vocabulary(vocab_file, config)[1]
 
 
 def _absl_flags() -> dict[str, Any]:
+    """Returns the values of the script's own absl flags, without those of the frameworks."""
     absl = sys.modules.get("absl.flags")
     if not (absl and absl.FLAGS.is_parsed()):
         return {}
@@ -113,7 +131,7 @@ def _absl_flags() -> dict[str, Any]:
 
 
 def _typed_flags() -> dict[str, Any]:
-    """For a parser that ran before the guard was on: the flags on the command line."""
+    """Returns the flags on the command line, for a parser that ran before the guard was on."""
     words, values = sys.argv[1:], {}
     for word, following in zip(words, [*words[1:], "--"]):
         name, equals, value = word[2:].partition("=")
@@ -123,6 +141,9 @@ def _typed_flags() -> dict[str, Any]:
 
 
 def _could_list(given: object, read: Sequence[str]) -> bool:
-    """By its text alone, since another flag may name storage that the job never opens."""
+    """Whether a flag's value may be the list of patterns that gave these files.
+
+    Only its text is used, since another flag may name storage that the job never opens.
+    """
     patterns = given.split(",") if isinstance(given, str) else ()
     return len(patterns) > 1 and any(fnmatch.fnmatchcase(read[0], each) for each in patterns)

@@ -31,9 +31,10 @@ class PathTypo(NamedTuple):
 
     @property
     def help(self) -> str | None:
-        return (
-            self.meant and "probably " * self.is_guess + f"write {quote(self.meant)} in its place"
-        )
+        if not self.meant:
+            return None
+        advice = f"write {quote(self.meant)} in its place"
+        return f"probably {advice}" if self.is_guess else advice
 
 
 def typo_in(path: str, is_there: Callable[[str], object] | None = None) -> PathTypo:

@@ -7,6 +7,7 @@ import io
 import time
 from typing import Any, Callable, TypeVar
 
+from ..findings.signals import is_from_signal_handler
 from .allowance import Allowance
 from .limits import MIB
 
@@ -36,7 +37,9 @@ def call(path: str, work: Callable[[Any], Result]) -> Result:
     """The result of `work` on the gfile module. It is tried again where that may help."""
     try:
         import tensorflow as tf
-    except ImportError as error:
+    except Exception as error:  # Beside the wrong NumPy, for one, the import raises anything.
+        if is_from_signal_handler(error):
+            raise
         raise NeedsTensorFlow(errno.ENOSYS, "a path with a scheme needs TensorFlow") from error
     pauses = list(_PAUSES)
     while True:

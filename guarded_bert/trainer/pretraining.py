@@ -9,7 +9,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from ..checkpoints.format.state_file import current_prefix
-from ..checkpoints.load_report import TRAINER_OPTIONS, LoadOptions
+from ..checkpoints.load_report import TRAINER_OPTIONS
 from ..diagnose.diagnosis import GET_ESTIMATOR
 from ..findings import Finding, Policy, Report
 from ..findings.log import say
@@ -39,20 +39,16 @@ def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> O
     quieten_tensorflow()
     report = earlier if guards_disabled() else earlier + check_job(job, policy)
     report.raise_for_errors()  # Unlike the monitor's errors, this imports no TensorFlow.
-    monitor = turn_on().monitor  # Under the launcher it is that one's, and may be a dry run.
-    monitor.reporter.announce(report)
+    process = turn_on().process  # Under the launcher it is that one's, and may be a dry run.
+    process.reporter.announce(report)
     config, problems = load_config(job.bert_config)
     Report.of(problems).raise_for_errors()  # No policy can make a model from a bad config.
     assert config is not None and job.output_dir is not None
     require_tensorflow(job.use_tpu)
     patterns = job.patterns or ()  # As typed, so that a second look gives the same findings.
     paths = input_paths.expand(patterns)[0] if guards_disabled() else patterns
-    monitor.script.own_flags, monitor.script.options = job.flags, TRAINER_OPTIONS
-    try:
-        with explain_errors(policy=policy):
-            return _run(Task(job, schedule, policy, config, paths, job.output_dir))
-    finally:
-        monitor.script.own_flags, monitor.script.options = None, LoadOptions()
+    with process.as_trainer(job.flags, TRAINER_OPTIONS), explain_errors(policy=policy):
+        return _run(Task(job, schedule, policy, config, paths, job.output_dir))
 
 
 def quieten_tensorflow() -> None:
@@ -67,12 +63,7 @@ def quieten_tensorflow() -> None:
 
 
 def require_tensorflow(use_tpu: bool) -> None:
-    try:
-        version = compat.tf.VERSION
-    except ImportError as error:
-        message = f"training needs TensorFlow, which cannot be imported: {error}"
-        help = "install it; from a clone of guarded_bert, `pip install '.[tf]'` picks a version"
-        Report.of([Finding("tensorflow-version", message, help=help)]).raise_for_errors()
+    version = compat.tf.VERSION
     if use_tpu and compat.estimator_api() is None:
         message = f"--use_tpu needs TPUEstimator, which TensorFlow {version} does not have"
         finding = Finding("tensorflow-version", message, found=version, help=GET_ESTIMATOR)

@@ -198,3 +198,28 @@ def test_an_empty_init_checkpoint_and_a_long_warm_up_are_warnings():
     result, report = run(script(flags + ESTIMATOR), "--init_checkpoint=")
     assert result.out == "trained\n"
     assert [f["rule"] for f in report["findings"]] == ["warmup-too-long", "weights-not-loaded"]
+
+
+EVAL_SPEC = """
+    import glob, sys
+    from support import flow
+
+    train, held_out = glob.glob("data/*"), glob.glob("dev/*")
+    specs = flow.estimators.TrainSpec(flow.plain_input(train), 4), flow.estimators.EvalSpec(
+        flow.plain_input(held_out, repeat=False)
+    )
+    flow.estimators.train_and_evaluate(flow.estimator(), *specs)
+    print("trained")
+"""
+
+
+@flow.needs_estimator
+def test_a_dry_run_checks_the_eval_spec_against_its_own_graph():
+    data.shards()
+    data.write("dev/a", data.records())
+    result, report = run("--dry_run", script(EVAL_SPEC))
+    assert (result.code, result.out, report["coverage"]["records"]) == (0, "", 100), result.err
+    data.write("dev/a", data.with_change(2, input_ids=[999] * data.LENGTH))
+    result, report = run("--dry_run", "script.py")
+    assert result.code == 1 and only(report["findings"], "value-out-of-range")["path"] == "dev/a"
+    assert not saved()

@@ -204,8 +204,8 @@ def test_an_outage_is_retried_and_then_unchecked(call, bucket):
 
 def verify_as_after_a_save(prefix):
     background = mock.Mock(**{"start.return_value": False})
-    saves.SavedCheckpoints(background).add(prefix, (), Policy(), None)
-    return background.deliver.call_args[0][1].findings
+    saves.SavedCheckpoints(background, Policy()).add(prefix, (), None)
+    return background.deliver.call_args[0][0].findings
 
 
 @pytest.fixture

@@ -9,9 +9,8 @@ from guarded_bert.checkpoints.check_load import check_load
 from guarded_bert.checkpoints.load_report import BY_NAME, BY_OBJECT, KERAS_FILE, LoadReport, Pair
 from guarded_bert.families.variables import Variable
 from guarded_bert.records.expectation import EVALUATE, PREDICT, TRAIN, UNREAD, Gap
-from guarded_bert.runtime.events import Input, Stream
+from guarded_bert.runtime.events import Input, InputEnd, Stream
 from guarded_bert.runtime.input_rules import (
-    InputEnd,
     check_input_end,
     doubt_about_file,
     doubt_about_value,

@@ -20,9 +20,9 @@ def is_model(value: object) -> bool:
 
 
 def input_adapter(package: str) -> tuple[tuple[str, ...], str] | None:
-    """Where Keras has an adapter for the data, and is about to ask it for a dataset.
+    """Returns the method in which Keras is about to ask its data adapter for a dataset.
 
-    None for a Keras 3 that does not run on TensorFlow.
+    It is None for a Keras 3 that does not run on TensorFlow.
     """
     keras = sys.modules[package]
     if not hasattr(keras, "ops"):
@@ -47,11 +47,13 @@ def change_dataset(handler: Any, change: Callable[[Any], Any]) -> None:
     setattr(adapter, name, changed)
 
 
-def is_validation(arguments: Mapping[str, Any]) -> bool:
-    return bool(arguments.get("_use_cached_eval_dataset", arguments.get("use_cached_eval_dataset")))
+def is_validation(keywords: Mapping[str, Any]) -> bool:
+    """Whether `evaluate` has been called by `fit`, on its validation data."""
+    return bool(keywords.get("_use_cached_eval_dataset"))
 
 
 def steps_per_call(model: Any) -> int:
+    """Returns the model's `steps_per_execution`."""
     if is_keras_3(model):
         return model.steps_per_execution
     return 1 if model._steps_per_execution is None else int(model._steps_per_execution.numpy())
@@ -74,13 +76,14 @@ def sublayers(layer: Any) -> list[Any]:
 
 
 def own_weights(layer: Any) -> list[Any]:
+    """Returns a layer's variables, without those of the layers inside it."""
     kind = "variables" if is_keras_3(layer) else "weights"
     weights = (*getattr(layer, f"_trainable_{kind}"), *getattr(layer, f"_non_trainable_{kind}"))
     return list(filter(is_variable, weights))
 
 
 def weights_of(model: Any) -> list[Any]:
-    """Keras 2 raises for the weights of a model that is not built."""
+    """Returns a model's variables. One that is not built has none, where Keras 2 would raise."""
     try:
         return list(filter(is_variable, model.weights))  # Keras 2 lists vocabularies too.
     except ValueError:
@@ -88,12 +91,15 @@ def weights_of(model: Any) -> list[Any]:
 
 
 def callback_class() -> Any:
-    """Not through tf.keras, which transformers points at a package that may not be installed."""
+    """Returns the base class of callbacks.
+
+    It does not use tf.keras, which transformers points at a package that may not be installed.
+    """
     return (sys.modules.get("tf_keras") or importlib.import_module("keras")).callbacks.Callback
 
 
 def suit_every_keras(callback: Any) -> None:
-    """Keras 2 asks a callback these things, and one of Keras 3 has no answers."""
+    """Gives a callback of Keras 3 the private attributes that Keras 2 asks for."""
     callback._supports_tf_logs, callback._chief_worker_only = True, None
     for mode in ("train", "test", "predict"):
-        setattr(callback, f"_implements_{mode}_batch_hooks", bool)
+        setattr(callback, f"_implements_{mode}_batch_hooks", lambda: False)

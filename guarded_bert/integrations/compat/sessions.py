@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Sequence
 
 from .lazy import is_tensorflow_1, tf
+
+if TYPE_CHECKING:
+    from ...runtime.events import TpuSetup
 
 MONITORED_INIT = "_MonitoredSession.__init__"
 MONITORED_CLOSE = "_MonitoredSession._close_internal"
 INIT_FROM_CHECKPOINT = "_init_from_checkpoint"
-EVALUATOR = ("tensorflow_estimator.python.estimator.training", "_TrainingExecutor._Evaluator")
+TRAIN_AND_EVALUATE = "_TrainingExecutor.run"
+ESTIMATOR_EXPORT = "_export_all_saved_models"
+# The methods that are given, or that return, what each step of an Estimator runs.
+ESTIMATOR_TRAINS = "_train_with_estimator_spec"
+ESTIMATOR_EVALUATES = "_evaluate_run"
+ESTIMATOR_PREDICTS = "_extract_keys"
 
 
 class SessionPlan(NamedTuple):
@@ -42,19 +50,13 @@ class SessionPlan(NamedTuple):
 
 
 def threads_of(session_or_creator: Any) -> int:
+    """Returns the `intra_op_parallelism_threads` that the script has set, or 0."""
     config = getattr(session_or_creator, "_config", None)
     return getattr(config, "intra_op_parallelism_threads", 0)
 
 
-def around_init_fn(scaffold: Any, around: Callable[[Any, Callable[[], Any]], None]) -> None:
-    """Calls `around(session, init_fn)` once the initializers have run, in the next session."""
-    own = scaffold._init_fn
-
-    def init_fn(session: Any) -> None:
-        scaffold._init_fn = own
-        around(session, lambda: own and own(session))
-
-    scaffold._init_fn = init_fn
+def is_closed(session: Any) -> bool:
+    return session._closed
 
 
 def warm_starts(estimator: Any) -> bool:
@@ -62,33 +64,30 @@ def warm_starts(estimator: Any) -> bool:
 
 
 def last_step(hooks: Sequence[Any]) -> int | None:
-    """The step at which a StopAtStepHook ends training, once the session exists."""
+    """Returns the step at which a StopAtStepHook ends training, once the session exists."""
     stops = [getattr(hook, "_last_step", None) for hook in hooks]
     return min((int(stop) for stop in stops if stop is not None), default=None)
 
 
 def save_paths(hooks: Sequence[Any]) -> list[str]:
+    """Returns the prefixes that these hooks save checkpoints under."""
     return [hook._save_path for hook in hooks if isinstance(hook, tf.train.CheckpointSaverHook)]
 
 
 def goes_on_after_nan(hook: Any) -> bool:
+    """Whether a hook watches for a NaN loss, and then stops the session without an error."""
     return isinstance(hook, tf.train.NanTensorHook) and not hook._fail_on_nan_loss
 
 
-def evaluate_now(evaluator: Any) -> None:
-    """What `train_and_evaluate` would do at its first checkpoint."""
-    spec = evaluator._eval_spec
-    evaluator._estimator.evaluate(spec.input_fn, spec.steps, spec.hooks, name=spec.name)
-
-
-class TpuSetup(NamedTuple):
-    cores: int | None
-    batch_size: int | None  # Of this mode, for all cores together.
-    evaluates_on_one_host: bool
+def evaluation_of(executor: Any) -> tuple[Any, Any]:
+    """Returns the estimator and the EvalSpec of a running `train_and_evaluate`."""
+    return executor._estimator, executor._eval_spec
 
 
 def tpu_setup(estimator: Any, mode: str) -> TpuSetup | None:
-    """None unless this call runs on a TPU."""
+    """Returns how a call of TPUEstimator is set up, or None unless it runs on a TPU."""
+    from ...runtime.events import TpuSetup  # The launcher imports this module before NumPy.
+
     context: Any = getattr(estimator, "_ctx", None)
     if not getattr(context, "_use_tpu", False) or (mode == "evaluate" and not context._eval_on_tpu):
         return None
@@ -100,7 +99,7 @@ def tpu_setup(estimator: Any, mode: str) -> TpuSetup | None:
 
 
 def long_options(parser: Any) -> dict[str, str]:
-    """An argparse parser's options as they are typed, and the attribute that each one fills."""
+    """Returns an argparse parser's options as typed, each with the attribute that it fills."""
     return {
         next(option for option in action.option_strings if option[:2] == "--")[2:]: action.dest
         for action in parser._actions

@@ -11,6 +11,7 @@ MONITORED_SESSION = f"{_PYTHON}.training.monitored_session"
 HOOKS = f"{_PYTHON}.training.basic_session_run_hooks"
 SAVER = f"{_PYTHON}.training.saver"
 CHECKPOINT_UTILS = f"{_PYTHON}.training.checkpoint_utils"
+WARM_STARTING = f"{_PYTHON}.training.warm_starting_util"
 GRAPHS = f"{_PYTHON}.framework.ops"
 MANAGEMENT = (
     f"{_PYTHON}.checkpoint.checkpoint_management",
@@ -41,7 +42,7 @@ KERAS_1_15 = f"{_PYTHON}.keras.engine.network"
 
 
 def tensorflow_version() -> tuple[int, int] | None:
-    """Known even while TensorFlow is being imported. None if it has not been."""
+    """Returns the major and minor version, even during TensorFlow's import. None before it."""
     module = sys.modules.get(f"{_PYTHON}.framework.versions")
     if module is None:
         return None

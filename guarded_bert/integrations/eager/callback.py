@@ -8,7 +8,13 @@ from ..guard import turn_on
 
 
 class GuardCallback(keras.callback_class()):  # type: ignore[misc]
-    """Guards the call of fit, evaluate or predict that it is given to."""
+    """Guards the call of fit, evaluate or predict that it is given to.
+
+    That call raises GuardError if the job is doomed.
+
+    Args:
+        policy: how strict the guard is for that call.
+    """
 
     def __init__(self, *, policy: Policy | None = None) -> None:
         super().__init__()

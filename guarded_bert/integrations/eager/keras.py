@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
-from ..compat import keras, objects, tf
+from ..compat import keras, objects, stack, tf
 from ..guard import Guard
 from ..patching import Call, Patch
-from . import model_files
-from .keras_calls import KerasCall, running_call
-from .states import Eager
-from .variables import on_random_initializer
-
-RANDOM_INITIALIZERS = (
-    "Orthogonal",
-    "RandomNormal",
-    "RandomUniform",
-    "TruncatedNormal",
-    "VarianceScaling",
-)
+from . import model_files, saves
+from .keras_calls import MODES, KerasCall, KerasCalls, start_call
+from .loading import RANDOM_INITIALIZERS, is_loading, on_random_initializer
 
 
 def patches(package: str) -> list[Patch]:
@@ -32,19 +23,18 @@ def patches(package: str) -> list[Patch]:
         "on_epoch_end": _end_epoch,
     }
     for mode in ("train", "test", "predict"):
-        hooks[f"on_{mode}_begin"], hooks[f"on_{mode}_end"] = _begin, _end
+        hooks[f"on_{mode}_begin"] = _begin
+        hooks[f"on_{mode}_end"] = functools.partial(_end, mode)
         hooks[f"on_{mode}_batch_begin"], hooks[f"on_{mode}_batch_end"] = _before_step, _after_step
     return [
-        *(Patch(package, f"Model.{method}", _run) for method in keras.METHODS),
+        *(Patch(package, f"Model.{method}", functools.partial(_run, method)) for method in MODES),
         Patch(*adapter, functools.partial(_adapt, adapter[1].endswith("__init__"))),
         *(Patch(package, f"callbacks.CallbackList.{name}", hook) for name, hook in hooks.items()),
         Patch(package, "Model.__call__", _call_model),
         Patch(package, "Model.load_weights", model_files.on_load_weights),
         Patch(package, "models.load_model", model_files.on_load_model),
-        *(
-            Patch(package, f"Model.{name}", model_files.on_save)
-            for name in ("save", "save_weights")
-        ),
+        Patch(package, "Model.save", saves.on_keras_save),
+        Patch(package, "Model.save_weights", saves.on_keras_save),
         *(
             Patch(package, f"initializers.{name}.__call__", on_random_initializer, is_optional=True)
             for name in RANDOM_INITIALIZERS
@@ -52,64 +42,101 @@ def patches(package: str) -> list[Patch]:
     ]
 
 
-def _run(guard: Guard, call: Call, model: Any, *_: Any, **__: Any) -> Any:
-    calls = guard.state(Eager).thread.calls
-    depth = len(calls)
+def _run(method: str, guard: Guard, call: Call, model: Any, *_: Any, **keywords: Any) -> Any:
+    """Makes a call of fit, evaluate or predict."""
+    calls = guard.state(KerasCalls)
+    calls.drop_ended()
+    if keras.is_validation(keywords):
+        return _validate(guard, call)
     try:
-        return call()
-    except Exception as error:
-        if len(calls) > depth:
-            guard.monitor.on_error(error, calls[depth].loop)
-        raise
+        arguments = call.bound().arguments
+    except TypeError:
+        return call()  # Keras says what is wrong with them.
+    running = start_call(guard, method, arguments)
+    calls.stack.append(running)
+    try:
+        with _ending_on_error(guard, running):
+            result = call()
     finally:
-        while len(calls) > depth:
-            calls[-1].close(failed=True)
+        calls.stack.pop()
+    if running:
+        running.close()
+    return result
+
+
+def _validate(guard: Guard, call: Call) -> Any:
+    running = guard.state(KerasCalls).innermost
+    if running is None:
+        return call()
+    running.is_validating = True
+    try:
+        with _ending_on_error(guard, running):
+            running.begin_pass()
+            return call()
+    finally:
+        running.is_validating = False
+
+
+@contextlib.contextmanager
+def _ending_on_error(guard: Guard, running: KerasCall | None) -> Iterator[None]:
+    """Returns a context that explains an error, and ends the job on it."""
+    try:
+        yield
+    except BaseException as error:
+        if running:
+            try:
+                if isinstance(error, Exception):
+                    running.monitor.on_error(error)
+            finally:
+                running.close(failed=True)
+        raise
 
 
 def _adapt(
     is_made_inside: bool, guard: Guard, call: Call, handler: Any, *_: Any, **__: Any
 ) -> None:
+    """Keras 3 makes its data adapter inside the patched method, and Keras 2 before it."""
     if is_made_inside:
         call()
-    running = running_call(guard)
+    running = _running_or_earlier(guard)
     if running:
-        with _closing_on_error(running):
-            running.on_data(handler)
+        running.on_data(handler)
     if not is_made_inside:
         call()
 
 
-@contextlib.contextmanager
-def _closing_on_error(running: KerasCall) -> Any:
-    """For a call that only a callback guards: it began before there was a patch to see it end."""
-    try:
-        yield
-    except BaseException:
-        running.close(failed=True)
-        raise
+def _running_or_earlier(guard: Guard) -> KerasCall | None:
+    """Returns the running call. One that no patch has seen began before the guard was on."""
+    calls = guard.state(KerasCalls)
+    calls.drop_ended()
+    earlier = None if calls.stack else stack.earlier_call(stack.KERAS, MODES)
+    running = start_call(guard, earlier.method, earlier.arguments) if earlier else None
+    if running:
+        running.earlier = earlier
+        calls.stack.append(running)
+    return calls.innermost
 
 
 def _owner(guard: Guard, callbacks: Any) -> KerasCall | None:
-    calls = guard.state(Eager).thread.calls
-    return calls[-1] if calls and calls[-1].callbacks is callbacks else None
+    """Returns the call that a list of callbacks belongs to. A script may drive a list itself."""
+    running = guard.state(KerasCalls).innermost
+    return running if running and running.callbacks is callbacks else None
 
 
 def _begin(guard: Guard, call: Call, callbacks: Any, *_: Any, **__: Any) -> None:
-    running = running_call(guard)
+    running = guard.state(KerasCalls).innermost
     if running and running.callbacks is None:
         running.begin(callbacks)
     call()
 
 
-def _end(guard: Guard, call: Call, callbacks: Any, *_: Any, **__: Any) -> None:
+def _end(mode: str, guard: Guard, call: Call, callbacks: Any, *_: Any, **__: Any) -> None:
     running = _owner(guard, callbacks)
-    if running is None:
-        call()
-        return
-    with _closing_on_error(running):
-        if running.loop.mode != "train":
-            running.end_pass()
-        call()
+    if running and mode != "train":
+        running.end_pass()
+    call()
+    if running and running.earlier and not running.is_validating:  # No patch will see it return.
+        guard.state(KerasCalls).stack.pop()
         running.close()
 
 
@@ -121,11 +148,10 @@ def _begin_epoch(guard: Guard, call: Call, callbacks: Any, epoch: int, *_: Any, 
 
 
 def _end_epoch(guard: Guard, call: Call, callbacks: Any, *_: Any, **__: Any) -> None:
-    """Before the callbacks, so that none saves a model that has diverged."""
+    """Runs before the callbacks, so that none saves a model that has diverged."""
     running = _owner(guard, callbacks)
     if running:
-        with _closing_on_error(running):
-            running.end_pass()
+        running.end_pass()
     call()
 
 
@@ -144,14 +170,11 @@ def _after_step(guard: Guard, call: Call, callbacks: Any, batch: int, logs: Any 
 
 
 def _call_model(guard: Guard, call: Call, model: Any, *_: Any, **__: Any) -> Any:
-    result, monitor = call(), guard.monitor
-    is_wanted = monitor.origins.pending or monitor.dry_run
-    if is_wanted and tf.executing_eagerly() and guard.state(Eager).thread.assigned is None:
-        is_real = any(
-            hasattr(part, "numpy")
-            for part in tf.nest.flatten(result)[:1]
-            if isinstance(part, tf.Tensor)
-        )
-        if is_real:
-            monitor.on_model_call([objects.key_of(weight) for weight in keras.weights_of(model)])
+    """Notes a model that is called on real tensors, outside any step."""
+    result, process = call(), guard.process
+    is_wanted = process.loads.are_pending or process.is_dry_run
+    if is_wanted and tf.executing_eagerly() and not is_loading(guard):
+        first = next(iter(tf.nest.flatten(result)), None)
+        if isinstance(first, tf.Tensor) and hasattr(first, "numpy"):
+            process.loads.on_model_call(list(map(objects.key_of, keras.weights_of(model))))
     return result

@@ -1,56 +1,85 @@
-"""One call of fit, evaluate or predict."""
+"""One call of fit, evaluate or predict. Each is a job, but for the validation inside a fit."""
 
 from __future__ import annotations
 
 import os
-from types import FrameType
+import threading
+import weakref
 from typing import Any, Mapping, Sequence
 
 from ...findings import Policy
 from ...records.expectation import EVALUATE, PREDICT, TRAIN
-from ...runtime.events import Feed, Input, Loop
-from ...runtime.input_rules import InputEnd
+from ...runtime.events import Batch, Epochs, Feed, Input, InputEnd, Job, NoGraph, Step, Unchecked
 from ..compat import datasets, keras, stack, tf
 from ..guard import Guard
 from ..patching import Call
-from ..tf_data.inputs import describe_arrays, names_in
+from ..tf_data.inputs import names_in
 from ..tf_data.tap import Tap, can_tap, needs_tap
-from .iterators import described, fresh
-from .states import Eager
-from .steps import can_skip, skipped
+from .keras_inputs import describe_inputs
 from .traces import Trace
 from .variables import finiteness, weights_by_key
 
-_MODES = {"fit": TRAIN, "evaluate": EVALUATE, "predict": PREDICT}
+MODES = {"fit": TRAIN, "evaluate": EVALUATE, "predict": PREDICT}
+EAGER_STEPS = Unchecked("the ids and labels of eager steps", "they have no graph", is_usual=True)
 _NAN_HANDLERS = ("TerminateOnNaN", "EarlyStopping")
 
 
-def running_call(guard: Guard) -> KerasCall | None:
-    """The innermost, if the guard covers it. It is opened when this first finds it."""
-    calls, frames = guard.state(Eager).thread.calls, stack.keras_frames()
-    # Keras tells no callback of an error, so a call that only a callback guards may be over.
-    while calls and calls[-1].frame not in frames:
-        calls[-1].close(failed=True)
-    if not frames or not tf.executing_eagerly():
+class KerasCalls(threading.local):
+    """The calls that are running on one thread. None stands for one that is not covered."""
+
+    def __init__(self) -> None:
+        self.stack: list[KerasCall | None] = []
+
+    @property
+    def innermost(self) -> KerasCall | None:
+        return self.stack[-1] if self.stack else None
+
+    @property
+    def in_step(self) -> KerasCall | None:
+        """The innermost call, if it is between the two callbacks around a step."""
+        call = self.innermost
+        return call if call and call.is_in_step else None
+
+    def drop_ended(self) -> None:
+        """Closes a call that began before the guard was on, and has failed unseen."""
+        call = self.innermost
+        if call and call.earlier and not call.earlier.is_running:
+            self.stack.pop()
+            call.close(failed=True)
+
+
+class _Models:
+    """For each model, an object that stands for it and does not keep it alive."""
+
+    def __init__(self) -> None:
+        self.tokens: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
+
+
+def start_call(guard: Guard, method: str, arguments: Mapping[str, Any]) -> KerasCall | None:
+    """Starts a job for a call with these arguments, or returns None if it is not covered."""
+    model, x = arguments["self"], arguments.get("x")
+    given = [each.guard_policy for each in _callbacks(arguments) if hasattr(each, "guard_policy")]
+    if datasets.is_dataset(x) and x in guard.covered:
+        given.append(guard.covered[x])
+    policy = next(filter(None, given), guard.policy_of(model))
+    if not (policy or given) or not tf.executing_eagerly():
         return None
-    if calls and calls[-1].frame is frames[0]:
-        return calls[-1]
-    arguments = dict(frames[0].f_locals)
-    given = [c.guard_policy for c in _callbacks(arguments) if hasattr(c, "guard_policy")]
-    covered = [
-        guard.covered[x] for x in [arguments["x"]] if datasets.is_dataset(x) and x in guard.covered
-    ]
-    policy = next(filter(None, [*given, *covered]), guard.policy_of(arguments["self"]))
-    parent = calls[-1] if calls and keras.is_validation(arguments) else None
-    if parent or policy or given or covered:
-        policy = parent.loop.policy if parent else policy or guard.policy
-        calls.append(KerasCall(guard, frames[0], arguments, policy, parent))
-        return calls[-1]
-    return None
+    job = _job(guard, policy or guard.policy, MODES[method], arguments)
+    return KerasCall(guard, job, arguments)
 
 
-def _held(input: Input) -> list[Any]:
-    return [array for array in input.arrays if array is not None]
+def _job(guard: Guard, policy: Policy, mode: str, arguments: Mapping[str, Any]) -> Job:
+    job = Job(policy, mode, guard.state(_Models).tokens.setdefault(arguments["self"], object()))
+    if mode != TRAIN:
+        return job
+    callbacks = _callbacks(arguments)
+    classes = (cls for each in callbacks for cls in type(each).__mro__ if "keras" in cls.__module__)
+    paths = [getattr(callback, "filepath", None) for callback in callbacks]
+    return job._replace(
+        nan_handler=next((cls.__name__ for cls in classes if cls.__name__ in _NAN_HANDLERS), None),
+        output_folders=[os.path.dirname(p) for p in paths if isinstance(p, (str, os.PathLike))],
+        epochs=Epochs(arguments.get("initial_epoch", 0), arguments.get("epochs", 1)),
+    )
 
 
 def _callbacks(arguments: Mapping[str, Any]) -> list[Any]:
@@ -59,197 +88,171 @@ def _callbacks(arguments: Mapping[str, Any]) -> list[Any]:
 
 
 class KerasCall:
-    def __init__(
-        self,
-        guard: Guard,
-        frame: FrameType,
-        arguments: Mapping[str, Any],
-        policy: Policy,
-        parent: KerasCall | None,
-    ) -> None:
-        self._guard, self._monitor, self.frame, self._arguments = (
-            guard,
-            guard.monitor,
-            frame,
-            arguments,
-        )
-        self.model, self.loop = arguments["self"], Loop(policy, _MODES[frame.f_code.co_name])
+    """Reports one call to its monitor. The patches of Keras's callbacks drive it.
+
+    While a fit validates, it is still this call, with its validation input as the current one.
+    """
+
+    def __init__(self, guard: Guard, job: Job, arguments: Mapping[str, Any]) -> None:
+        self._guard, self._job, self._arguments = guard, job, arguments
+        self.model = arguments["self"]
+        self.monitor = guard.process.start_job(job)
+        self.earlier: stack.EarlierCall | None = None  # Set if it began before the guard was on.
         self.callbacks: object = None  # Keras's list of them, once the call has begun.
         self.is_in_step = False
-        self._parent = parent
-        self.taps: dict[Input, Tap] = parent.taps if parent else {}
-        self._input: Input | None = parent.validation if parent else None
-        self.validation: Input | None = None
-        self.epoch, self._taken, self._has_ended = 0, 0, False
-        self._feed: Feed | None = None
-        self._has_begun = False
+        self.is_validating = False
+        self._main: Input | None = None
+        self._validation: Input | None = None
+        self._taps: dict[Input, Tap] = {}
+        self._steps: dict[tuple[Input, Trace | None], Step] = {}
+        self._epoch = 0
+        self._taken = {False: 0, True: 0}  # The steps of this pass, by whether it validates.
+        self._has_ended = {False: False, True: False}  # Whether its input's end has been reported.
+        self._has_announced_step = False
 
-    def weights(self) -> list[Any]:
-        return keras.weights_of(self.model)
+    @property
+    def _input(self) -> Input | None:
+        return self._validation if self.is_validating else self._main
 
     def on_data(self, handler: Any) -> None:
-        """Keras is about to make a dataset of the data, and Keras 3 to take a batch from it."""
-        arguments, monitor = self._arguments, self._monitor
-        if self._input is None:
-            steps = arguments.get("steps_per_epoch") or arguments.get("steps")
-            passes = arguments.get("epochs", 1) - arguments.get("initial_epoch", 0)
-            self._input = input = self._describe("", self.loop.mode, steps and steps * passes)
-            monitor.on_input(self.loop, input)
-            if arguments.get("val_x") is not None:
-                self.validation = self._describe("val_", EVALUATE, arguments["validation_steps"])
-                self.validation.is_validation = True
-                if arguments["validation_split"]:
-                    self.validation.first_row = max(map(len, _held(input)), default=0)
-                monitor.on_input(self.loop, self.validation)
+        """Keras is about to make a dataset of its own data or, later, of the validation data."""
+        job = self._job
+        if self._main is None:
+            assert job.mode
+            inputs = describe_inputs(self._guard, job.policy, job.mode, self._arguments)
+            input = self._main = inputs[0]
+            self._validation = inputs[1]
+            self.monitor.on_input(*inputs)
+        elif self._validation:
+            input = self._validation
         else:
-            input = self.validation or self._input
+            return
         keras.change_dataset(handler, lambda dataset: self._observed(input, dataset))
 
     def begin(self, callbacks: Any) -> None:
-        monitor, loop, self.callbacks = self._monitor, self.loop, callbacks
-        for tap in self.taps.values() if keras.is_keras_3(self.model) and not self._parent else ():
-            tap.forget()
-        if self._parent and self._input:
-            loop.inputs = [self._input]
-        for callback in callbacks.callbacks if loop.mode == TRAIN else ():
-            kinds = [cls.__name__ for cls in type(callback).__mro__ if "keras" in cls.__module__]
-            loop.nan_handler = loop.nan_handler or next(
-                (k for k in kinds if k in _NAN_HANDLERS), None
-            )
-            if isinstance(getattr(callback, "filepath", None), (str, os.PathLike)):
-                monitor.folders.on_output(os.path.dirname(callback.filepath))
-        if loop.mode == TRAIN:
-            monitor.watch(loop)
+        self.callbacks = callbacks
+        if keras.is_keras_3(self.model):  # It has taken a batch to build the model, and restarted.
+            for tap in self._taps.values():
+                tap.forget()
+
+    def begin_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+        self.begin_pass()
+
+    def begin_pass(self) -> None:
+        """An epoch or a validation is about to read its input."""
+        self._taken[self.is_validating], self._has_ended[self.is_validating] = 0, False
+        if self._input:
+            self.monitor.on_input(self._input)
 
     def before_step(self) -> None:
-        self.is_in_step, self.loop.running = True, object()
-        if self.model.run_eagerly and not self._has_begun and self.weights():
-            self._before_first_step()
-            self._monitor.inputs.note_unchecked(
-                "the ids and labels of eager steps", "they have no graph"
-            )
-            if self._monitor.dry_run:
-                self._dry_step()
+        self.is_in_step = True
+        self._has_announced_step = self.model.run_eagerly
+        self.monitor.before_step(self._step_without_graph() if self.model.run_eagerly else None)
 
-    def run(self, call: Call, function: Any, trace: Trace, tensors: Sequence[Any]) -> Any:
-        """Keras's traced step."""
-        monitor, input = self._monitor, self._input
+    def run(self, call: Call, trace: Trace, tensors: Sequence[Any]) -> Any:
+        """Makes the call of Keras's traced step."""
+        input = self._input
         if self.model.run_eagerly or input is None:
             return call()
+        self._has_announced_step = True
+        step = self._steps.get((input, trace)) or self._traced_step(input, trace)
+        batches: list[Batch] = []
+        if input in self._taps:
+            batches = self._taps[input].connect(self.monitor, step.feeds[0])
+        elif trace.arguments:
+            batches = [trace.batch(step.feeds[0], tensors)]
+        self.monitor.before_step(step, batches)
         try:
-            feed = (
-                self._feed
-                if self._feed and self._feed.indices is trace.indices
-                else self._new_feed(trace, input)
-            )
-            if trace.arguments and not (feed.is_settled or input in self.taps):
-                monitor.on_batch(feed, trace.element(feed.components, tensors, input.is_suspect))
-            if monitor.dry_run and self._dry_step() and can_skip(function):
-                return skipped(function)
             return call()
         except tf.errors.OutOfRangeError as error:
             if "End of sequence" not in error.message:
-                monitor.on_error(error, self.loop)
-            self._judge_end(error)
+                self.monitor.on_error(error)
+            self._report_end(error)
             raise
         except Exception as error:
-            monitor.on_error(error, self.loop)
+            self.monitor.on_error(error)
             raise
 
-    def after_step(self, step: int, logs: Any) -> None:
-        self.is_in_step, loop = False, self.loop
+    def after_step(self, number: int, logs: Any) -> None:
+        """The steps up to `number`, counted from 0 in this pass, have ended."""
+        self.is_in_step = False
         # Counted first, so that a fault of the guard's below does not look like an early end.
-        steps, self._taken = max(step + 1 - self._taken, 1), step + 1
-        if not self._has_begun:  # A model that runs eagerly has only now been built.
-            self._before_first_step()
-        loss = logs.get("loss") if loop.mode == TRAIN and isinstance(logs, Mapping) else None
-        is_number = isinstance(loss, float) or (
-            isinstance(loss, tf.Tensor) and loss.shape.rank == 0
-        )
-        self._monitor.after_step(loop, loss if is_number else None, steps)
-
-    def begin_epoch(self, epoch: int) -> None:
-        self.epoch, self._taken, self._has_ended = epoch, 0, False
+        steps = max(number + 1 - self._taken[self.is_validating], 1)
+        self._taken[self.is_validating] = number + 1
+        if not self._has_announced_step:  # It ran on another thread, as a coordinator's steps do.
+            self.monitor.before_step(self._step_without_graph(unchecked=()))
+        loss = logs.get("loss") if isinstance(logs, Mapping) else None
+        is_number = isinstance(loss, float) or (isinstance(loss, tf.Tensor) and not loss.shape.rank)
+        self.monitor.after_step(loss if is_number else None, steps)
 
     def end_pass(self) -> None:
         """An epoch, an evaluation or a prediction is over."""
-        asked = self._arguments.get("steps_per_epoch")
-        if self.is_in_step or (asked and not self.model.stop_training):
-            self._judge_end(None)
-        self.is_in_step, self.loop.running = False, None
-        self._monitor.look_at_loss(self.loop)
+        if self.is_in_step or (self._steps_asked() and not self.model.stop_training):
+            self._report_end(None)
+        self.is_in_step = False
+        self.monitor.after_pass()
 
     def close(self, *, failed: bool = False) -> None:
-        calls, loop = self._guard.state(Eager).thread.calls, self.loop
-        if self in calls:
-            calls.remove(self)
-            self._monitor.end_loop(loop, failed=failed)
-            last = self._arguments.get("epochs")
-            if last and not (failed or loop.steps) and self._arguments["initial_epoch"] >= last:
-                self._monitor.on_no_epoch(loop, self._arguments["initial_epoch"], last)
+        self.is_in_step = False
+        self.monitor.close(failed=failed)
 
-    def _describe(self, prefix: str, mode: str | None, steps: int | None) -> Input:
-        x, y, weights = (self._arguments.get(prefix + name) for name in ("x", "y", "sample_weight"))
-        blank = Input(self.loop.policy, mode, is_observed=True)
-        if not datasets.datasets_behind(x):
-            return describe_arrays(blank, (x, y, weights))
-        steps = steps if datasets.is_global(x) else None
-        return fresh(
-            described(self._guard, x), policy=blank.policy, mode=mode, steps=steps, is_observed=True
-        )
+    def _steps_asked(self) -> int | None:
+        """Returns the steps that this pass must take. An evaluation may end sooner than asked."""
+        return None if self.is_validating else self._arguments.get("steps_per_epoch")
 
     def _observed(self, input: Input, dataset: Any) -> Any:
-        """The dataset, with a tap if that is the only way to see what the step gets."""
-        with self._monitor.reporter.checking("the batches", self.loop.policy):
+        """Returns the dataset, with a tap if that is the only way to see what the step gets."""
+        with self._guard.process.checking("the batches", self._job.policy):
             spec = getattr(dataset, "element_spec", None)
             input.names = input.names or names_in(spec)
             is_single = type(self.model.distribute_strategy).__name__.startswith("_Default")
             input.is_observed = is_single and keras.passes_batches(self.model)
             if not input.is_observed and can_tap(dataset) and needs_tap(input, spec):
-                tap = Tap(self._monitor)
-                tapped, self.taps[input], input.is_observed = tap.on(dataset), tap, True
+                tap = Tap(self._guard.process)
+                tapped = tap.on(dataset)
+                self._taps[input], input.is_observed = tap, True
                 return tapped
         return dataset
 
-    def _new_feed(self, trace: Trace, input: Input) -> Feed:
-        if not self._has_begun:
-            self._before_first_step()
-        feed = input.feeds.get(trace.indices)
-        if feed is None:
-            # Without a tap, only a step that takes its batch as arguments shows it to the guard.
-            input.is_observed &= input in self.taps or bool(trace.arguments)
-            feed = Feed(input, trace.indices, trace.of_one_input())
-            is_alike = self.validation and self.validation.names[:2] == input.names[:2]
-            self._monitor.on_feed(self.loop, feed, self.validation if is_alike else None)
-        if input in self.taps:
-            self.taps[input].connect(feed)
-        self._feed = feed
-        return feed
+    def _traced_step(self, input: Input, trace: Trace) -> Step:
+        # Without a tap, only a step that takes its batch as arguments shows it to the guard.
+        input.is_observed &= input in self._taps or bool(trace.arguments)
+        feed = Feed(input, trace.indices, trace.components())
+        step = self._steps[input, trace] = self._new_step(input, [feed])
+        if step.trains and self._validation:
+            step.validation = [feed.for_validation(self._validation)]
+        return step
 
-    def _before_first_step(self) -> None:
-        self._has_begun = True
-        weights, trains = self.weights(), self.loop.mode == TRAIN
-        if not self._parent:
-            self.loop.weights_are_finite = finiteness(weights if trains else ())
-            self._monitor.before_first_step(self.loop, weights_by_key(weights), trains=trains)
+    def _step_without_graph(self, unchecked: Sequence[Unchecked] = (EAGER_STEPS,)) -> Step:
+        """Returns the step of a model that runs eagerly, which has no weights until it has run."""
+        input = self._input or Input(self._job.policy, self._job.mode)
+        step = self._steps.get((input, None))
+        if step is None or not step.weights:
+            step = self._steps[input, None] = self._new_step(input, [Feed(input, NoGraph(), {})])
+            step.unchecked = unchecked
+        return step
 
-    def _dry_step(self) -> bool:
-        dry_run = self._monitor.dry_run
-        if dry_run and self.loop.mode != TRAIN:
-            dry_run.before_evaluation()
-        if dry_run:
-            dry_run.before_training_step()
-            self.model.stop_training = True
-        return True
+    def _new_step(self, input: Input, feeds: Sequence[Feed]) -> Step:
+        variables = keras.weights_of(self.model)
+        step = Step(input.mode, feeds, weights_by_key(variables))
+        if step.trains:
+            step.weights_are_finite = finiteness(variables)
+        return step
 
-    def _judge_end(self, error: Exception | None) -> None:
-        if self._has_ended:
+    def _report_end(self, error: Exception | None) -> None:
+        """Reports, once in a pass, how far the input went."""
+        if self._has_ended[self.is_validating]:
             return
-        self._has_ended, each = True, keras.steps_per_call(self.model)
-        asked, epoch = self._arguments.get("steps_per_epoch"), (self._parent or self).epoch
-        taken = self._taken or int(each > 1 and error is not None)  # The call may have had some.
-        # Keras 2 gives up the later epochs too, and Keras 3 starts the input again.
-        later = 0 if keras.is_keras_3(self.model) else self._arguments.get("epochs", 1) - epoch - 1
-        lost = asked - taken + later * asked if asked and taken < asked else 0
-        end = InputEnd(taken, asked, lost, tolerance=each, epoch=epoch)
-        self._monitor.on_input_end(self.loop, end, error)
+        self._has_ended[self.is_validating] = True
+        each, asked = keras.steps_per_call(self.model), self._steps_asked()
+        taken = self._taken[self.is_validating]
+        if not taken and each > 1 and error:
+            taken = 1  # A call of several steps may have had some batches before it failed.
+        lost = 0
+        if asked and taken < asked:
+            # Keras 2 gives up the later epochs too, and Keras 3 starts the input again.
+            later = self._arguments.get("epochs", 1) - self._epoch - 1
+            lost = asked - taken + (0 if keras.is_keras_3(self.model) else later * asked)
+        end = InputEnd(taken, asked, lost, tolerance=each, epoch=self._epoch)
+        self.monitor.on_input_end(end, error)

@@ -1,4 +1,4 @@
-"""Loaders of pretrained models that go past Keras's and TensorFlow's own calls."""
+"""The patches of transformers, TF Hub and Orbit, where they go past Keras and TensorFlow."""
 
 from __future__ import annotations
 
@@ -6,16 +6,23 @@ import os
 import re
 from typing import Any
 
-from ...jobs import model_files
+from ...jobs.model_files import weights_file
+from ...records.expectation import EVALUATE
+from ..compat import datasets
 from ..guard import Guard
 from ..patching import Call, Patch
+from .dataset_inputs import described
+from .loading import request_for
+from .loops import Loops
 from .model_files import report_load, watched_load
-from .restores import request_for
 
 
 def patches(package: str) -> list[Patch]:
     if package == "tensorflow_hub":
         return [Patch("tensorflow_hub.module_v2", "load", _load_from_hub, is_optional=True)]
+    if package == "orbit":
+        method = "Controller.train_and_evaluate"
+        return [Patch("orbit.controller", method, _train_and_evaluate, is_optional=True)]
     return [Patch(package, "TFPreTrainedModel.from_pretrained", _from_pretrained)]
 
 
@@ -28,18 +35,31 @@ def _from_pretrained(
     path = os.fspath(pretrained_model_name_or_path)
     result, assigned = watched_load(guard, call, path, request)
     model = result[0] if isinstance(result, tuple) else result  # With output_loading_info.
-    file = model_files.weights_file(path)
+    file = weights_file(path)
     # PyTorch's names and shapes say nothing of what is unused.
     report_load(guard, path, file if str(file).endswith(".h5") else None, model, assigned, request)
     return result
 
 
 def _load_from_hub(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
-    """Hub looks into its cache itself, before TensorFlow does."""
+    """Explains a damaged cache, which Hub finds itself before TensorFlow's loader is called."""
     try:
         return call()
     except ValueError as error:
-        for folder in re.findall(r"'(.*)' contains neither", str(error))[: guard.covers_all]:
-            findings = model_files.why_not_loaded(folder, error, guard.monitor.script.flags(), ())
-            guard.monitor.reporter.judge(findings, guard.policy, error)
+        folder = re.search(r"'(.*)' contains neither", str(error))
+        if folder and guard.covers_all:
+            guard.process.loads.on_failed_load(folder[1], error, (), guard.policy)
         raise
+
+
+def _train_and_evaluate(guard: Guard, call: Call, controller: Any, *_: Any, **__: Any) -> Any:
+    """Has the input of Model Garden's evaluator checked before the first training step."""
+    dataset = getattr(controller.evaluator, "eval_dataset", None)
+    if not (guard.covers_all and datasets.datasets_behind(dataset)):
+        return call()
+    loops, input = guard.state(Loops), described(guard, dataset)
+    loops.validation = input.unchecked_copy(mode=EVALUATE, is_validation=True)
+    try:
+        return call()
+    finally:
+        loops.validation = None

@@ -1,23 +1,16 @@
-"""Keras's files and SavedModels. The load goes first, and the file is examined if it fails."""
+"""Loads from Keras's files and SavedModels. The file is examined only if the loader fails."""
 
 from __future__ import annotations
 
-import functools
 import os
-import weakref
-from typing import Any, Callable, Mapping
+from typing import Any
 
-from ...checkpoints import keras_files
-from ...families.variables import Variable
-from ...findings import Finding, attempt
-from ...jobs import model_files
-from ...runtime.weight_origins import Load, LoadState
+from ...runtime.events import FileLoad, LoadRequest
 from ...storage import files
-from ..compat import keras, objects, tf
+from ..compat import keras, objects
 from ..guard import Guard
 from ..patching import Call
-from .restores import loading, prefix_in, request_for, requesting
-from .states import Eager, LoadRequest
+from .loading import loading, prefix_in, request_for, requesting
 from .trees import LiveTree
 from .variables import not_finite, weights_by_key, weights_by_layer
 
@@ -28,10 +21,9 @@ def on_load_weights(guard: Guard, call: Call, model: Any, filepath: Any, *_: Any
         return call()
     path = os.fspath(filepath)
     if keras.reads_checkpoints(model) and files.exists(prefix_in(path) + ".index"):
-        with requesting(guard, request):
+        with requesting(guard, request):  # The patch of Checkpoint.read takes it from here.
             return call()
-    with_shapes = functools.partial(weights_by_layer, model)
-    result, assigned = watched_load(guard, call, path, request, with_shapes)
+    result, assigned = watched_load(guard, call, path, request, model)
     report_load(guard, path, path, model, assigned, request)
     return result
 
@@ -54,78 +46,41 @@ def on_load_saved_model(guard: Guard, call: Call, export_dir: Any, *_: Any, **__
     return loaded
 
 
-def on_save(guard: Guard, call: Call, model: Any, filepath: Any = None, *_: Any, **__: Any) -> Any:
-    thread = guard.state(Eager).thread
-    policy = thread.calls[0].loop.policy if thread.calls else guard.policy_of(model)
-    if thread.is_saving or policy is None or not isinstance(filepath, (str, os.PathLike)):
-        return call()
-    thread.is_saving = True
-    try:
-        result = call()
-    finally:
-        thread.is_saving = False
-    path = os.fspath(filepath)
-
-    def verify() -> tuple[list[str], list[Finding]]:
-        # Here and now: HDF5 refuses to write a file that another thread has open.
-        is_local_file = os.path.isfile(path) and keras_files.is_keras_file(path)
-        damage = keras_files.read_keras_file(path, values=False)[1] if is_local_file else []
-        return not_finite(keras.weights_of(model)), damage
-
-    if tf.executing_eagerly() and not files.exists(path + ".index"):  # That one is read back.
-        guard.monitor.on_keras_save(path, verify, policy)
-    return result
-
-
 def watched_load(
-    guard: Guard,
-    call: Call,
-    path: str,
-    request: LoadRequest,
-    weights: Callable[[], Mapping[str, Variable]] = dict,
+    guard: Guard, call: Call, path: str, request: LoadRequest, model: Any = None
 ) -> tuple[Any, set[str]]:
-    """The result, and the keys of the variables that it assigned."""
-    monitor = guard.monitor
-    monitor.before_load(path)
+    """Runs a loader. Returns its result, and the keys of the variables that it assigned.
+
+    `model` is the one that it loads into, if that is there before the load.
+    """
+    process = guard.process
+    process.loads.before_read(path)
     try:
         with loading(guard) as assigned:
             return call(), assigned
     except Exception as error:
-        why_not = functools.partial(model_files.why_not_loaded, path, error, monitor.script.flags())
-        findings = attempt("the weights file", lambda: why_not(list(weights().values())))
-        if any(finding.severity == "error" for finding in findings):
-            monitor.reporter.judge(findings, request.policy, error)
-        monitor.on_error(error)
+        weights = [] if model is None else list(weights_by_layer(model).values())
+        process.loads.on_failed_load(path, error, weights, request.policy)
+        process.on_error(error, request.policy, inputs=())
         raise
 
 
 def report_load(
     guard: Guard, path: str, file: str | None, model: Any, assigned: set[str], request: LoadRequest
 ) -> None:
-    """`file` holds the weights, if it is known which one does."""
-    weights = weights_by_layer(model)
+    """Reports a load into a Keras model. `file` holds the weights, if it is known which does."""
     taken = [v for v in keras.weights_of(model) if objects.key_of(v) in assigned]
-    loaded = [weight for key, weight in weights.items() if key in assigned]
-    report, findings = model_files.report_of(path, file, loaded, not_finite(taken))
-    guard.monitor.reporter.judge(findings, request.policy)
-    alive = weakref.ref(model)
-    load = Load(LoadState(weights, report), request.policy, is_alive=lambda: alive() is not None)
-    guard.monitor.on_load(load, at_once=request.at_once)
+    load = FileLoad(path, weights_by_layer(model), assigned, not_finite(taken), file)
+    guard.process.loads.on_file_load(load, request)
 
 
 def _report_whole(guard: Guard, path: str, model: Any, request: LoadRequest) -> None:
-    """For a load that makes the model, and so gives every weight its value."""
-    is_keras = keras.is_model(model)
-    variables = (
-        keras.weights_of(model) if is_keras else LiveTree(objects.hold_object(model)).weights
-    )
-    weights = weights_by_layer(model) if is_keras else weights_by_key(variables)
-    file = path if path.endswith(".keras") else None  # Keras never meets an archive's checksum.
-    report, findings = model_files.report_of(
-        path, file, list(weights.values()), not_finite(variables)
-    )
-    guard.monitor.reporter.judge(findings, request.policy)
-    held = [weakref.ref(objects.parts_of(variable)[0]) for variable in variables[:1]]
-    state = LoadState(weights, report._replace(chosen=True, saved=None))
-    is_alive = lambda: any(each() is not None for each in held)  # noqa: E731
-    guard.monitor.on_load(Load(state, request.policy, is_alive=is_alive))
+    """Reports a load that has made the model, and so has given every weight its value."""
+    if keras.is_model(model):
+        variables, weights = keras.weights_of(model), weights_by_layer(model)
+    else:
+        variables = LiveTree(objects.hold_object(model)).weights
+        weights = weights_by_key(variables)
+    file = path if path.endswith(".keras") else None  # Keras never checks an archive's checksum.
+    load = FileLoad(path, weights, weights.keys(), not_finite(variables), file, builds_model=True)
+    guard.process.loads.on_file_load(load, request)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from ..compat import datasets, objects, versions
 from ..patching import Patch
-from . import iterators, model_files, restores, steps, variables
-from .keras import RANDOM_INITIALIZERS
+from . import iterators, loading, model_files, restores, saves, steps, variables
 
 _ASSERTIONS = ("assert_consumed", "assert_existing_objects_matched", "assert_nontrivial_match")
 
@@ -26,7 +25,7 @@ def patches(_: str) -> list[Patch]:
         Patch(versions.DISTRIBUTED_INPUT, "DistributedIteratorBase.get_next", iterators.on_next),
         Patch(versions.CHECKPOINT, "Checkpoint.restore", restores.on_restore),
         Patch(versions.CHECKPOINT, "Checkpoint.read", restores.on_restore),
-        Patch(versions.CHECKPOINT, objects.CHECKPOINT_WRITE, restores.on_write),
+        Patch(versions.CHECKPOINT, objects.CHECKPOINT_WRITE, saves.on_checkpoint_write),
         *(
             Patch(versions.CHECKPOINT, f"{status}.{assertion}", restores.on_assertion)
             for status in objects.STATUSES
@@ -37,11 +36,11 @@ def patches(_: str) -> list[Patch]:
         Patch(versions.DISTRIBUTED_VALUES, "DistributedVariable.__init__", variables.on_mirrored),
         Patch(versions.SAVED_MODEL_LOAD, "load_partial", model_files.on_load_saved_model),
         *(
-            Patch(versions.VARIABLES, f"{cls}.assign", variables.on_assign)
+            Patch(versions.VARIABLES, f"{cls}.assign", loading.on_assign)
             for cls in ("ResourceVariable", "BaseResourceVariable")
         ),
         *(
-            Patch(versions.INITIALIZERS, f"{name}.__call__", variables.on_random_initializer)
-            for name in RANDOM_INITIALIZERS
+            Patch(versions.INITIALIZERS, f"{name}.__call__", loading.on_random_initializer)
+            for name in loading.RANDOM_INITIALIZERS
         ),
     ]

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import Any, Mapping, Sequence
+import weakref
+from typing import Any, Sequence
 
 import numpy
 
-from ...runtime.events import Feed, Source
-from ..compat import datasets, objects, tf
+from ...runtime.events import Batch, Element, Feed, Source
+from ..compat import datasets, keras, objects, tf
 from ..graph.dataflow import GRADIENTS, Table
 from ..graph.index_ops import GraphIndexOps
 from ..graph.nodes import Scope
+from ..guard import Guard
 from ..tf_data.inputs import is_none
-from .variables import describe, finiteness, weights_by_key
+from .variables import describe, finiteness, variables_of, weights_by_key
 
 _COMPUTES = re.compile("MatMul|Einsum|Gather|Conv|CrossEntropy")
 
@@ -24,74 +26,125 @@ def has_a_matrix(variables: Sequence[Any]) -> bool:
 
 
 class Trace:
-    """`weights` are a Keras model's, whose paths may say more than its variables' names."""
+    """What the graph of one traced function shows.
+
+    Args:
+        graph: the function's graph.
+        captured: the tensors that it has captured, which follow its arguments in a call.
+        used: the variables that it uses.
+        model_weights: those of its Keras model, whose paths may say more than their names.
+    """
 
     def __init__(
-        self,
-        graph: Any,
-        count: int,
-        captured: Sequence[Any],
-        used: Sequence[Any],
-        weights: Sequence[Any],
+        self, graph: Any, captured: Sequence[Any], used: Sequence[Any], model_weights: Sequence[Any]
     ) -> None:
-        variables = [*used, *weights]
+        variables = [*used, *model_weights]
         names = [tensor.op.name for tensor in graph.inputs]
-        held = dict(zip(names[count:], captured))
-        by_handle = {
-            handle: describe(variable)
-            for variable in variables
-            for handle in objects.handles_of(variable)
-        }
-        found = {name: by_handle.get(objects.tensor_id(tensor)) for name, tensor in held.items()}
-        tables = {name: Table(v.name, v.shape) for name, v in found.items() if v and v.shape}  # type: ignore[arg-type]
+        self.argument_count = len(names) - len(captured)
+        captures = dict(zip(names[self.argument_count :], captured))
+        tables = _tables(captures, variables)
         constants = {
             name: tensor.numpy
-            for name, tensor in held.items()
+            for name, tensor in captures.items()
             if tensor.dtype not in (tf.resource, tf.variant) and hasattr(tensor, "numpy")
         }
         self.scope = Scope.of(graph.as_graph_def(add_shapes=True))
-        self.indices = GraphIndexOps(self.scope, None, tables, constants)
+        matrices = {name: table for name, table in tables.items() if table.shape}
+        self.indices = GraphIndexOps(self.scope, None, matrices, constants)
         nodes = [node for _, node in self.scope.walk()]
         self.is_step = any(_COMPUTES.search(node.op) for node in nodes)
         self.trains = any(GRADIENTS.search(node.name) for node in nodes)
-        self.weights = weights_by_key(v for v in variables if v.trainable or weights)
+        self.weights = weights_by_key(v for v in variables if v.trainable or model_weights)
+        self.keys = frozenset(self.weights)
         self.are_finite = finiteness(used)
         self.sources = sorted({source for op in self.indices.ops for source in op.needs})
-        # Where in a call the tensors are that may be a batch, and iterators or datasets.
+        # By placeholder, where in a call the iterators and datasets are.
         self.handles = {
-            name: at
-            for at, (name, tensor) in enumerate(zip(names, graph.inputs))
-            if tensor.dtype in (tf.resource, tf.variant) and found.get(name) is None
+            name: position
+            for position, (name, tensor) in enumerate(zip(names, graph.inputs))
+            if tensor.dtype in (tf.resource, tf.variant) and name not in tables
         }
-        given = {(n, 0): at for at, n in enumerate(names[:count]) if n not in self.handles}
-        self.arguments = {source: at for source, at in given.items() if source in self.sources}
+        # By source, where in a call the parts of a batch are that some index is made of.
+        self.arguments = {
+            (name, 0): position
+            for position, name in enumerate(names[: self.argument_count])
+            if name not in self.handles and (name, 0) in self.sources
+        }
         self._components = _components(graph)
-        self.batch_feed: Feed | None = None  # For batches of no known input.
-        self.datasets: dict[tuple[int, ...], Sequence[Feed]] = {}  # By the ids of its handles.
-        self.tapped: dict[int, Any] = {}  # By position, what takes the place of a dataset there.
-        self.count, self.has_run = count, False
 
-    def of_one_input(self) -> dict[Source, int]:
-        """The component behind each source, for a step that gets one element or one iterator."""
+    def components(self) -> dict[Source, int]:
+        """Returns the component behind each source, for a step with a single input."""
+        pulled = {source: source[1] for source in self.sources if source not in self.arguments}
         given = {
-            s: self._components[at] for s, at in self.arguments.items() if at in self._components
+            source: self._components[position]
+            for source, position in self.arguments.items()
+            if position in self._components
         }
-        return {**{s: s[1] for s in self.sources if s not in self.arguments}, **given}
+        return {**pulled, **given}
 
-    def element(
-        self, components: Mapping[Source, int], tensors: Sequence[Any], anywhere: bool
-    ) -> list[Any]:
-        """The batch. Unless `anywhere`, only what is on the host, so that no device is awaited."""
-        element: list[Any] = [None] * (max(components.values(), default=-1) + 1)
-        for source, component in components.items():
-            tensor = tensors[self.arguments[source]] if source in self.arguments else None
-            if isinstance(tensor, tf.Tensor) and (anywhere or _is_on_host(tensor.backing_device)):
-                element[component] = numpy.asarray(datasets.view(tensor))
-        return element
+    def batch(self, feed: Feed, tensors: Sequence[Any]) -> Batch:
+        """Returns the batch among the tensors of one call."""
+        parts = {
+            component: tensors[self.arguments[source]]
+            for source, component in feed.components.items()
+            if source in self.arguments
+        }
+        is_on_device = not all(map(_is_on_host, parts.values()))
+        return Batch(feed, functools.partial(_element, parts), is_on_device)
+
+
+class Traces:
+    """The traces of the functions that have been called, each read once."""
+
+    def __init__(self) -> None:
+        self._known: weakref.WeakKeyDictionary[Any, Trace | None] = weakref.WeakKeyDictionary()
+
+    def of(
+        self, guard: Guard, function: Any, captured: Sequence[Any], model: Any = None
+    ) -> Trace | None:
+        """Returns a function's trace, or None if it is no step. With a Keras model, it is one."""
+        try:
+            return self._known[function]
+        except KeyError:
+            self._known[function] = None  # If reading it fails, that is not tried at each step.
+        used = variables_of(guard, function)
+        weights = [] if model is None else keras.weights_of(model)
+        if weights or has_a_matrix(used):
+            trace = Trace(function.graph, captured, used, weights)
+            if trace.is_step or model is not None:
+                self._known[function] = trace
+        return self._known[function]
+
+
+def _tables(captures: dict[str, Any], variables: Sequence[Any]) -> dict[str, Table]:
+    """Returns the variable behind each placeholder that stands for one."""
+    by_handle = {
+        handle: describe(variable)
+        for variable in variables
+        for handle in objects.handles_of(variable)
+    }
+    tables = {}
+    for name, tensor in captures.items():
+        variable = by_handle.get(objects.tensor_id(tensor))
+        if variable:
+            tables[name] = Table(variable.name, variable.shape or ())  # type: ignore[arg-type]
+    return tables
+
+
+def _element(parts: dict[int, Any]) -> Element:
+    element: list[Any] = [None] * (max(parts, default=-1) + 1)
+    for component, tensor in parts.items():
+        if isinstance(tensor, tf.Tensor):
+            element[component] = numpy.asarray(datasets.view(tensor))
+    return element
+
+
+def _is_on_host(tensor: Any) -> bool:
+    return not isinstance(tensor, tf.Tensor) or _is_host_memory(tensor.backing_device)
 
 
 @functools.lru_cache(maxsize=None)
-def _is_on_host(device: str) -> bool:
+def _is_host_memory(device: str) -> bool:
     return "CPU" in device and ("localhost" in device or device.startswith(_this_task()))
 
 
@@ -101,13 +154,16 @@ def _this_task() -> str:
 
 
 def _components(graph: Any) -> dict[int, int]:
-    """By position in a call. A ragged tensor's values come first, and replicas side by side."""
+    """Returns, by position in a call, the component of the batch that a tensor holds.
+
+    A ragged tensor's values come before its other parts, and replicas stand side by side.
+    """
     specs = [s for s in tf.nest.flatten(graph.structured_input_signature) if not is_none(s)]
-    components, at = {}, 0
+    components, position = {}, 0
     for component, spec in enumerate(specs):
         parts = tf.nest.flatten(spec, expand_composites=True)
         count = sum(isinstance(part, tf.TensorSpec) for part in parts)
         taken = count if type(spec).__name__ == "PerReplicaSpec" else min(count, 1)
-        components.update(dict.fromkeys(range(at, at + taken), component))
-        at += count
+        components.update(dict.fromkeys(range(position, position + taken), component))
+        position += count
     return components

@@ -9,13 +9,13 @@ from __future__ import annotations
 import functools
 import os
 import subprocess
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import Any, Callable, Mapping
 
 from ..guard import Guard
 from ..patching import Call, Patch
 
-if TYPE_CHECKING:
-    from .launch import Launch
+# Returns a copy of an environment, in which Python starts with the guard on.
+AddGuard = Callable[[Mapping[Any, Any]], Mapping[str, str]]
 
 _SETTINGS, _PREFIX, _PATH = "GUARDED_BERT_LAUNCH", "GUARDED_BERT_PYTHON", "PYTHONPATH"
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
@@ -49,11 +49,11 @@ def hide_variables() -> str | None:
     return hidden[_SETTINGS]
 
 
-def patches(launch: Launch) -> list[Patch]:
+def patches(add_guard: AddGuard) -> list[Patch]:
     """Returns the patches that keep children guarded when the script changes their environment."""
-    start_program = functools.partial(_start_program, launch)
+    start_program = functools.partial(_start_program, add_guard)
     return [
-        Patch(subprocess.__name__, "Popen.__init__", functools.partial(_open_process, launch)),
+        Patch(subprocess.__name__, "Popen.__init__", functools.partial(_open_process, add_guard)),
         Patch("os", "execve", start_program),
         Patch("os", "posix_spawn", start_program, is_optional=True),
         Patch("os", "posix_spawnp", start_program, is_optional=True),
@@ -75,22 +75,22 @@ def _with_startup(path: str | None) -> str:
     return os.pathsep.join([_STARTUP, path or _STARTUP])
 
 
-def _open_process(launch: Launch, guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
+def _open_process(add_guard: AddGuard, guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
     try:
         bound = call.bound()
         if bound.arguments.get("env") is not None:  # Otherwise it inherits the real environment.
-            bound.arguments["env"] = launch.environment(bound.arguments["env"])
+            bound.arguments["env"] = add_guard(bound.arguments["env"])
     except TypeError:  # Python has its own words for a bad argument.
         return call()
     return call(*bound.args, **bound.kwargs)
 
 
 def _start_program(
-    launch: Launch, guard: Guard, call: Call, path: Any, argv: Any, env: Any, **options: Any
+    add_guard: AddGuard, guard: Guard, call: Call, path: Any, argv: Any, env: Any, **options: Any
 ) -> Any:
     if env is None:
         return call()
-    return call(path, argv, launch.environment(env), **options)
+    return call(path, argv, add_guard(env), **options)
 
 
 def _set_variable(guard: Guard, call: Call, name: Any, value: Any) -> None:

@@ -33,9 +33,14 @@ def watch(guard: Guard, *, script_has_started: bool) -> None:
         while _outermost_frame and _outermost_frame.f_back:
             _outermost_frame = _outermost_frame.f_back
     guard.apply([Patch("sys", "exit", _exit, even_if_disabled=True)])
+    _set_code_attribute(_WATCHED_CODE)
+    guard.at_close.append(lambda: _set_code_attribute(_CODE_SLOT))
+
+
+def _set_code_attribute(descriptor: object) -> None:
     # A built-in class refuses `setattr`, so this goes to the dict behind its read-only view.
     (attributes,) = gc.get_referents(vars(SystemExit))
-    attributes["code"] = _WATCHED_CODE
+    attributes["code"] = descriptor
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(SystemExit))
 
 

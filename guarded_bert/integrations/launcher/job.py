@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from ...findings import Report
 from ...findings.console import complain
@@ -16,9 +16,7 @@ from . import dry_run, exit_code, monitoring
 from .job_processes import JobProcesses
 from .output import flush_files, show
 from .report_file import ReportFile, Share
-
-if TYPE_CHECKING:
-    from .launch import Launch
+from .settings import Launch
 
 _MAIN_THREAD_FAILED = "dry run failed: the script's main thread had ended with an error"
 

@@ -1,12 +1,10 @@
-"""One `guarded-bert run`: its settings, and how each of the job's Pythons takes them up."""
+"""The start of each Python in a job that `guarded-bert run` has launched."""
 
 from __future__ import annotations
 
 import atexit
 import json
 import os
-import sys
-from typing import Any, Mapping, NamedTuple, Sequence
 
 from ...findings.log import log_plainly
 from ...findings.policy import guards_disabled
@@ -14,23 +12,7 @@ from ..guard import turn_on
 from . import environment, exit_code
 from .job import Job
 from .process import cover_process
-
-
-class Launch(NamedTuple):
-    """What the command tells the script's process, and every Python that this starts."""
-
-    target: str  # The script or module.
-    words: Sequence[str]  # Those after `guarded-bert run`.
-    tf1: bool = False
-    dry_run: bool = False
-    report: str | None = None
-    main_pid: int = 0  # The process whose exit code is the job's.
-    job_id: str = ""  # Random, and known only to the job's processes.
-    prefix: str = sys.prefix
-
-    def environment(self, given: Mapping[Any, Any]) -> dict[str, str]:
-        """Returns a copy of an environment, in which Python starts with the guard on."""
-        return environment.with_guard(given, json.dumps(self), self.prefix)
+from .settings import Launch
 
 
 def start() -> None:
@@ -46,7 +28,7 @@ def start() -> None:
     guard = turn_on()
     job = Job(launch, guard)
     if not guards_disabled():
-        guard.apply(environment.patches(launch))
+        guard.apply(environment.patches(launch.environment))
         log_plainly()
         job.start()
         cover_process(guard, None, job)

@@ -10,14 +10,10 @@ import sys
 import traceback
 from typing import Iterator, Sequence
 
-from ...diagnose.diagnosis import GET_ESTIMATOR
-from ...diagnose.imports.from_error import check_import_error
-from ...findings import Finding
-from ...findings.text import listing, quote
+from ...runtime.events import MissingName
 from ...runtime.frameworks import is_framework
 from ..compat import is_tensorflow_1, tf1
 
-_GET_1_15 = "use TensorFlow 1.15, on Python 3.7 with protobuf<3.21"
 _MISSING = re.compile(
     r"module '(?P<in>tensorflow[\w.]*)' has no attribute '(?P<name>\w+)'"
     r"|No module named '(?P<module>tensorflow\.[\w.]+)'"
@@ -26,16 +22,13 @@ _MISSING = re.compile(
 _PACKAGE = re.compile(r"tensorflow(\._api\.v2)?(\.compat\.v1)*\.")
 
 
-def check_missing_name(
+def missing_name(
     error: BaseException, target: str, words: Sequence[str], tf1_on: bool
-) -> Finding | None:
-    """Returns a finding if TensorFlow cannot be imported or lacks an old name, and else None.
+) -> MissingName | None:
+    """Returns the name from TensorFlow 1 that an error is about, or None for any other error.
 
     `target` is the script or module, `words` follow `guarded-bert run`, and `tf1_on` is its --tf1.
     """
-    no_tensorflow = check_import_error(error)
-    if no_tensorflow:
-        return no_tensorflow
     match = _MISSING.match(str(error)) if isinstance(error, (AttributeError, ImportError)) else None
     if not match or "tensorflow" not in sys.modules or is_tensorflow_1():
         return None
@@ -45,24 +38,13 @@ def check_missing_name(
         return None  # No TensorFlow 1 had it either, as with a typo.
     failed_in = traceback.extract_tb(error.__traceback__)[-1].filename
     used = {name, *_names_used([target, *_own_files(target), failed_in])}
-    lacking = sorted(f"tf.{other}" for other in used if tf1.place_of(other) is None)
-    command = f"`guarded-bert run {' '.join(map(quote, ['--tf1'] * (not tf1_on) + [*words]))}`"
-    if lacking:
-        help = _GET_1_15
-    elif all(map(tf1.provides, filter(_went_after_2_15, used))):
-        help = f"run {command}"
-    elif tf1_on or name.startswith("estimator"):
-        help = GET_ESTIMATOR
-    else:
-        help = f"use TensorFlow 2.15, on Python 3.9 to 3.11, and run {command}"
-    version = sys.modules["tensorflow"].__version__
-    return Finding(
-        "tensorflow-version",
-        f"the script needs tf.{name}, which TensorFlow {version} does not have",
-        name=name,
-        found=version,
-        notes=(f"--tf1 does not supply {listing(lacking)}" if lacking else "",),
-        help=help,
+    return MissingName(
+        name,
+        sys.modules["tensorflow"].__version__,
+        unsupplied=sorted(other for other in used if tf1.place_of(other) is None),
+        needs_2_15=not all(map(tf1.provides, filter(_went_after_2_15, used))),
+        words=words,
+        tf1_on=tf1_on,
     )
 
 
@@ -71,7 +53,7 @@ def _went_after_2_15(name: str) -> bool:
 
 
 def _names_used(paths: list[str]) -> Iterator[str]:
-    """TensorFlow's dotted names in these files, and in the script's modules that they import."""
+    """Yields TensorFlow's dotted names in these files, and in the script's modules below them."""
     for path in paths:  # The list grows on the way.
         with contextlib.suppress(OSError, SyntaxError, ValueError), open(path, "rb") as file:
             nodes = list(ast.walk(ast.parse(file.read())))
@@ -85,7 +67,7 @@ def _names_used(paths: list[str]) -> Iterator[str]:
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """Each name that a statement binds, and the dotted name that it stands for."""
+    """Yields each name that a statement binds, and the dotted name that it stands for."""
     if isinstance(node, (ast.Import, ast.ImportFrom)):
         start = f"{node.module}." if isinstance(node, ast.ImportFrom) and node.module else ""
         yield from ((alias.asname or alias.name, start + alias.name) for alias in node.names)
@@ -98,7 +80,7 @@ def _dotted(node: ast.AST, aliases: dict[str, str]) -> str:
 
 
 def _own_files(name: str) -> Iterator[str]:
-    """The files that importing a name runs, found without running them. Not installed ones."""
+    """Yields the script's own files that importing a name would run, without running them."""
     folders = [
         folder for folder in sys.path if not folder.startswith((sys.prefix, sys.base_prefix))
     ]
@@ -106,5 +88,6 @@ def _own_files(name: str) -> Iterator[str]:
         spec = importlib.machinery.PathFinder.find_spec(part, folders)
         if spec is None or is_framework(name):
             return
-        yield from [spec.origin] if spec.origin else []
+        if spec.origin:
+            yield spec.origin
         folders = list(spec.submodule_search_locations or ())

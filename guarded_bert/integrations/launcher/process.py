@@ -31,10 +31,9 @@ def cover_process(guard: Guard, policy: Policy | None, job: Job | None = None) -
         job: The job that the process is part of, if the launcher started it.
     """
     guard.policy = policy or guard.policy
-    monitoring.cover_whole_script(guard)
     if guard.covers_all or guards_disabled():
         return
-    guard.covers_all = True
+    guard.cover_all()
     guard.apply(
         [
             Patch(argparse.__name__, "ArgumentParser.parse_known_args", _parse_arguments),
@@ -85,14 +84,14 @@ def _show_uncaught(
 
 def _explanation(guard: Guard, error: Exception, job: Job | None) -> GuardError | None:
     """Returns a GuardError that gives the cause of this error, or None if none is found."""
-    from .old_names import check_missing_name
+    from .old_names import missing_name
 
     cause = error.__cause__ if isinstance(error, GuardError) else error
     old_name = None
     if job and cause is not None:
-        old_name = check_missing_name(cause, job.launch.target, job.launch.words, job.launch.tf1)
+        old_name = missing_name(cause, job.launch.target, job.launch.words, job.launch.tf1)
     try:
-        monitoring.explain(guard, error, old_name)
+        guard.process.on_uncaught(error, old_name, guard.policy)
     except GuardError as explained:
         return explained
     return error if isinstance(error, GuardError) else None

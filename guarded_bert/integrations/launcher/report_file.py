@@ -9,7 +9,7 @@ import os
 import time
 from typing import Any, BinaryIO, Callable, Iterator, NamedTuple
 
-from ...findings import Coverage, Finding, Report
+from ...findings import Coverage, Report
 from ...findings.log import warn_once
 from ...findings.report import JSON_VERSION
 from ...findings.signals import is_from_signal_handler, suppress
@@ -100,7 +100,7 @@ class ReportFile:
         if fields.keys() - {"processes"} != _FIELDS or fields["version"] != JSON_VERSION:
             raise ValueError("not a job's report")
         shares = fields.get("processes", {self._main_pid: fields})
-        reports = {pid: _report_from(share) for pid, share in shares.items()}
+        reports = {pid: Report.from_dict(share) for pid, share in shares.items()}
         reports = {pid: report for pid, report in reports.items() if report != _NOTHING_CHECKED}
         return _Contents(reports, fields["weights"], fields["exit_code"])
 
@@ -112,11 +112,6 @@ class ReportFile:
             fields["processes"] = {pid: report.to_dict() for pid, report in reports.items()}
         with files.write_atomically(self._path, replace=replace) as file:
             file.write(json.dumps(fields, indent=2, default=str).encode())
-
-
-def _report_from(fields: Any) -> Report:
-    findings = tuple(Finding(**finding) for finding in fields["findings"])
-    return Report(findings, Coverage(**fields["coverage"]))
 
 
 @contextlib.contextmanager

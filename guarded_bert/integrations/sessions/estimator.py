@@ -1,76 +1,156 @@
-"""Estimator: the checks that come before any graph, and the errors from building one."""
+"""The patches of Estimator. Each call is a job, which the call's session then reports to."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
+import os
 from typing import Any, Iterator
 
-from ...families.flags import DO_EVAL, EVAL_BATCH, PREDICT_BATCH, TRAIN_BATCH
-from ...findings import Finding, attempt
-from ...jobs import output_dir, tpu
+from ...findings import Policy
 from ...records.expectation import EVALUATE, PREDICT, TRAIN
-from ...runtime.events import Loop
-from ...runtime.script import Script
-from ..compat import sessions
+from ...runtime.events import EstimatorSetup, Job
+from ..compat import sessions, tf
 from ..guard import Guard
 from ..patching import Call, Patch
-from .graph_states import hook_policies
+from .effects import effects_of
+from .estimator_calls import EXPORT, EstimatorCall, EstimatorCalls, estimator_call, hook_policies
+from .graph_states import blank_input
+from .inputs import SessionInputs
 
 METHODS = (TRAIN, EVALUATE, PREDICT)
-_BATCHES = {TRAIN: TRAIN_BATCH, EVALUATE: EVAL_BATCH, PREDICT: PREDICT_BATCH}
 
 
 def patches(module: str) -> list[Patch]:
+    if module.endswith("training"):
+        return [Patch(module, sessions.TRAIN_AND_EVALUATE, _train_and_evaluate)]
     cls = "TPUEstimator" if module.endswith("tpu_estimator") else "Estimator"
-    return [Patch(module, f"{cls}.{mode}", functools.partial(_run, mode)) for mode in METHODS]
+    calls = [Patch(module, f"{cls}.{mode}", functools.partial(_run, mode)) for mode in METHODS]
+    if cls == "TPUEstimator":
+        return calls
+    return [
+        *calls,
+        Patch(module, f"Estimator.{sessions.ESTIMATOR_EXPORT}", _export),
+        Patch(module, f"Estimator.{sessions.ESTIMATOR_TRAINS}", _start_training),
+        Patch(module, f"Estimator.{sessions.ESTIMATOR_EVALUATES}", _start_evaluating),
+        Patch(module, f"Estimator.{sessions.ESTIMATOR_PREDICTS}", _choose_predictions),
+    ]
 
 
 def is_estimator(target: object) -> bool:
     return all(hasattr(type(target), name) for name in (*METHODS, "model_dir"))
 
 
+def job_of(call: EstimatorCall, policy: Policy) -> Job:
+    """Describes a call of train, evaluate or predict."""
+    estimator, folder = call.estimator, os.fsdecode(call.estimator.model_dir)
+    setup = EstimatorSetup(
+        folder,
+        estimator.config.is_chief,
+        call.arguments.get("max_steps"),
+        sessions.tpu_setup(estimator, call.mode),
+    )
+    return Job(policy, call.mode, model=folder, estimator=setup)
+
+
 def _run(mode: str, guard: Guard, call: Call, estimator: Any, *_: Any, **__: Any) -> Any:
-    arguments, monitor = call.bound().arguments, guard.monitor
-    given = hook_policies(arguments.get("hooks"))
-    policy = next(filter(None, given), guard.policy_of(estimator))
-    if not (policy or given):
+    outer = estimator_call(guard)
+    if outer and (outer.estimator, outer.mode, outer.has_session) == (estimator, mode, False):
+        return call()  # TPUEstimator is passing its call on to Estimator.
+    running = EstimatorCall(estimator, mode, call.bound().arguments)
+    if mode == PREDICT:
+        return _predict(guard, call, running)
+    with _ending(running), _starting(guard, running):
         return call()
 
-    def begin() -> None:
-        monitor.latest = Loop(policy or guard.policy, mode)  # No earlier call's files are to blame.
-        check = functools.partial(_before_graph, monitor.script, estimator, mode, arguments)
-        monitor.reporter.judge(attempt("the estimator", check), policy)
 
-    def generate() -> Iterator[Any]:
-        # Between two results the script's own code runs, which is no part of this call.
-        begin()
-        with guard.explaining():
+def _predict(guard: Guard, call: Call, running: EstimatorCall) -> Iterator[Any]:
+    """Between two results the script's own code runs, which is no part of this call."""
+    with _ending(running):
+        with _starting(guard, running):
             results = iter(call())
             first = list(itertools.islice(results, 1))
         yield from first
         yield from results
 
-    if mode == PREDICT:
-        return generate()
-    begin()
-    with guard.explaining():
+
+@contextlib.contextmanager
+def _starting(guard: Guard, running: EstimatorCall) -> Iterator[None]:
+    """Makes a call the current one. If the guard covers it, it starts a job and explains errors."""
+    policy = running.policy(guard) or guard.policy_of(running.estimator)
+    if policy or hook_policies(running.arguments.get("hooks")):
+        with guard.process.checking("the estimator", policy):
+            running.monitor = guard.process.start_job(job_of(running, policy or guard.policy))
+    with guard.state(EstimatorCalls).running(running):
+        try:
+            yield
+        except Exception as error:
+            if running.monitor:
+                running.monitor.on_error(error)
+            raise
+
+
+@contextlib.contextmanager
+def _ending(running: EstimatorCall) -> Iterator[None]:
+    """Closes the job of a call that made no session. A session closes its job itself."""
+    try:
+        yield
+    finally:
+        if running.monitor:
+            running.monitor.close(failed=True)
+
+
+def _export(guard: Guard, call: Call, estimator: Any, *_: Any, **__: Any) -> Any:
+    running = EstimatorCall(estimator, EXPORT, call.bound().arguments)
+    with guard.state(EstimatorCalls).running(running):
         return call()
 
 
-def _before_graph(
-    script: Script, estimator: Any, mode: str, arguments: dict[str, Any]
-) -> Iterator[Finding]:
-    yield from script.check_settings()
-    flags, setup = script.flags(), sessions.tpu_setup(estimator, mode)
-    if setup and setup.cores and setup.batch_size:
-        yield from tpu.check_batches({_BATCHES[mode]: setup.batch_size}, setup.cores, flags)
-    evaluates = mode == EVALUATE or script.value(DO_EVAL)
-    if setup and setup.cores and setup.evaluates_on_one_host and evaluates and mode != PREDICT:
-        yield from tpu.check_evaluation(setup.cores, flags, after_training=mode == TRAIN)
-    if mode == TRAIN and estimator.config.is_chief:
-        yield from output_dir.check_writable(estimator.model_dir, 0, flags)
-        if arguments.get("max_steps"):
-            yield from output_dir.check_steps_left(
-                estimator.model_dir, arguments["max_steps"], flags
-            )
+def _note_fetches(guard: Guard, fetches: Any) -> None:
+    running = estimator_call(guard)
+    if running:
+        running.fetches = fetches
+
+
+def _start_training(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
+    spec = call.bound().arguments["estimator_spec"]
+    _note_fetches(guard, [spec.train_op, spec.loss])
+    return call()
+
+
+def _choose_predictions(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
+    predictions = call()
+    _note_fetches(guard, predictions)
+    return predictions
+
+
+def _start_evaluating(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
+    calls, fetches = guard.state(EstimatorCalls), call.bound().arguments["update_op"]
+    _note_fetches(guard, fetches)
+    if not calls.is_describing:
+        return call()
+    with guard.process.checking("the EvalSpec's input", guard.policy):
+        graph = tf.get_default_graph()
+        blank = functools.partial(blank_input, guard.policy, EVALUATE, calls.current())
+        inputs = SessionInputs(graph, blank, threads=0)
+        step = inputs.of_step(effects_of(graph, fetches), {}, all_used=True)
+        calls.validation = [feed for feed, _ in step.pulled]
+    return {}
+
+
+def _train_and_evaluate(guard: Guard, call: Call, executor: Any) -> Any:
+    """A dry run ends before the first evaluation, so it builds that graph first, and runs none."""
+    calls = guard.state(EstimatorCalls)
+    if not guard.process.is_dry_run:
+        return call()
+    estimator, spec = sessions.evaluation_of(executor)
+    calls.is_describing = True
+    try:
+        estimator.evaluate(spec.input_fn, spec.steps, name=spec.name)
+    except Exception as error:
+        call.error = error  # It is the script's own, and the real job would end on it too.
+        raise
+    finally:
+        calls.is_describing = False
+    return call()

@@ -2,59 +2,85 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
-from typing import Any, Sequence
+import threading
+from typing import Any, Callable, TypeVar
 
-from ...findings import Policy, Report
+from ...findings import Policy
 from ...records.expectation import EVALUATE
-from ...runtime.events import GraphState
-from ..compat import sessions, stack, tf
+from ...runtime.events import GraphState, Input, SessionSetup
+from ..compat import sessions, tf
+from ..graph.variables import graph_variables, initializer_loads
 from ..guard import Guard
+from .estimator_calls import EstimatorCall, estimator_call
+
+Result = TypeVar("Result")
 
 
-def hook_policies(hooks: Sequence[Any] | None) -> list[Policy | None]:
-    """Of the GuardHooks among them, whose class cannot be named without importing TensorFlow."""
-    return [hook.guard_policy for hook in hooks or () if hasattr(hook, "guard_policy")]
+class Building(threading.local):
+    """What one thread is in the middle of."""
 
-
-def policy_around(guard: Guard, call: stack.EstimatorCall | None) -> Policy | None:
-    """That of the hook or the guarded estimator whose call is running."""
-    if call is None:
-        return None
-    given = (*hook_policies(call.arguments["hooks"]), guard.covered.get(call.estimator))
-    return next(filter(None, given), None)
+    session: Any = None  # The GuardedSession of the monitored session that it is making.
+    is_loading = False  # TensorFlow's init_from_checkpoint leads back to ours.
+    is_warm_starting = False
 
 
 def cover_graph(guard: Guard, policy: Policy | None) -> tuple[GraphState, Policy]:
-    """With the policy for a call that was given this one. A traced function is not a graph."""
+    """Covers the default graph. Returns its state, and the policy for a call given `policy`.
+
+    Eager code and its traced functions have no such graph, and get a state that is not kept.
+    """
     with tf.init_scope():
         graph = None if tf.executing_eagerly() else tf.get_default_graph()
-    state = GraphState() if graph is None else guard.graphs.setdefault(graph, GraphState())
+    state = GraphState()
+    if graph is not None:
+        state = guard.graphs.setdefault(graph, GraphState(workers_wait=leads_workers()))
     state.policy = state.policy or policy
-    return state, policy or policy_around(guard, stack.estimator_call()) or guard.policy
+    call = estimator_call(guard)
+    return state, policy or (call and call.policy(guard)) or guard.policy
 
 
-def global_batch() -> int:
-    """What one step of an evaluation on a TPU takes; otherwise 0."""
-    call = stack.estimator_call()
-    setup = (
-        sessions.tpu_setup(call.estimator, call.mode) if call and call.mode == EVALUATE else None
+def setup_of(graph: Any, state: GraphState, *, warm_starts: bool = False) -> SessionSetup:
+    """Describes a graph to the runtime."""
+    return SessionSetup(
+        state,
+        functools.partial(_in_graph, graph, graph_variables),
+        functools.partial(_in_graph, graph, initializer_loads),
+        warm_starts,
     )
+
+
+def blank_input(policy: Policy, mode: str | None, call: EstimatorCall | None) -> Input:
+    """Returns an Input that has only what the calls around a session say of how it is read."""
+    input = Input(policy, mode, in_own_loop=mode is None, global_batch=global_batch(call))
+    if call:
+        input.is_validation = call.mode == EVALUATE
+        is_on_tpu = sessions.tpu_setup(call.estimator, call.mode) is not None
+        if not (is_on_tpu or call.estimator.config.train_distribute):  # One step takes one batch.
+            input.steps = call.arguments.get("steps") or call.arguments.get("max_steps")
+    return input
+
+
+def global_batch(call: EstimatorCall | None) -> int:
+    """Returns how many records one step of an evaluation on a TPU takes; for other calls, 0."""
+    if call is None or call.mode != EVALUATE:
+        return 0
+    setup = sessions.tpu_setup(call.estimator, call.mode)
     return (setup and setup.batch_size) or 0
 
 
-def announce(guard: Guard, graph: GraphState, report: Report) -> None:
-    """Workers wait for ever for a chief that stops before it has initialised the variables."""
-    if report.ok or tf.executing_eagerly() or not _leads_workers():
-        guard.monitor.reporter.announce(report)
-    else:
-        graph.postponed += report
-
-
-def _leads_workers() -> bool:
+def leads_workers() -> bool:
+    """Whether this is the chief of a cluster with parameter servers and other workers."""
     config = json.loads(os.environ.get("TF_CONFIG") or "{}")
     cluster, task = config.get("cluster", {}), config.get("task", {})
     leader = next((name for name in ("chief", "master") if name in cluster), "worker")
     is_first = (task.get("type"), int(task.get("index", 0))) == (leader, 0)
-    return is_first and "ps" in cluster and len(cluster.get("worker", ())) > (leader == "worker")
+    followers = len(cluster.get("worker", ())) - (1 if leader == "worker" else 0)
+    return is_first and "ps" in cluster and followers > 0
+
+
+def _in_graph(graph: Any, read: Callable[[], Result]) -> Result:
+    with graph.as_default():
+        return read()

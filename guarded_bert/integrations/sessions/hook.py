@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from ...findings import Policy, unchecked
+from ...findings import Policy
 from ...findings.policy import guards_disabled
+from ...runtime.events import Unchecked
 from ..compat import tf
 from ..guard import turn_on
-from .states import Sessions
+from .graph_states import Building
 
 
 class GuardHook(tf.train.SessionRunHook):
     """Guards the monitored session, or the call of an Estimator, that it is given to.
 
-    It learns the files and checkpoints from the graph, so it needs no arguments.
+    It learns the files and checkpoints from the graph. A fault raises GuardError from that session.
+
+    Args:
+        policy: how strict the guard is for this session.
     """
 
     def __init__(self, *, policy: Policy | None = None) -> None:
@@ -21,6 +25,6 @@ class GuardHook(tf.train.SessionRunHook):
 
     def begin(self) -> None:
         guard = turn_on()
-        if not (guard.state(Sessions).thread.creating or guards_disabled()):
+        if not (guard.state(Building).session or guards_disabled()):
             why = "the hook is not in a monitored session that the guard has seen being made"
-            guard.monitor.reporter.judge([unchecked("the session", why)], self.guard_policy)
+            guard.process.on_unchecked(Unchecked("the session", why), self.guard_policy)

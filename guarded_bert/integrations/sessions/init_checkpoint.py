@@ -6,19 +6,18 @@ import os
 from typing import Any, Callable, Collection, Mapping, Sequence
 
 from ...checkpoints.latest import latest_checkpoint
-from ...checkpoints.load_report import FUNCTION_OPTIONS, overlaid
+from ...checkpoints.load_report import FUNCTION_OPTIONS
 from ...checkpoints.shape_mismatch import Assignment
-from ...findings import Policy, Report
+from ...findings import Policy
 from ...findings.policy import guards_disabled
-from ...runtime.assignment_maps import InitRequest, plan_init
-from ...runtime.session_weights import SessionStart, SessionWeights
-from ..compat import stack, tf, variables
+from ...runtime.events import InitRequest, SessionSetup
+from ..compat import tf, variables
 from ..graph.variables import describe, graph_variables
 from ..guard import Guard, turn_on
 from ..patching import Call
 from .assignment_map import Request, resolve
-from .graph_states import cover_graph
-from .states import Sessions
+from .estimator_calls import estimator_call
+from .graph_states import Building, cover_graph
 
 Load = Callable[[str, Any], None]
 
@@ -32,12 +31,19 @@ def init_from_checkpoint(
     fresh_head: bool = False,
     grow_vocab: bool = False,
 ) -> None:
-    """TensorFlow's function of this name, after checking that the weights will really load.
+    """Does what `tf.train.init_from_checkpoint` does, and checks that the weights really load.
 
     Args:
+        ckpt_dir_or_file: a checkpoint's prefix, or a folder with a `checkpoint` state file.
+        assignment_map: which tensor goes to which variable, in any form that TensorFlow takes.
         allow_missing: names, scopes or wildcard patterns of what may be newly initialised.
+        policy: how strict the guard is for this graph.
         fresh_head: initialise a variable outside the encoder anew if its size differs.
         grow_vocab: load the old rows of a vocabulary that has grown; new rows are initialised.
+
+    Raises:
+        GuardError: for a wrong path, name or shape. Damaged data, and weights that would stay
+            random, are raised later: when the graph is finalized, or at the first step.
     """
     allowed = [allow_missing] if isinstance(allow_missing, str) else list(allow_missing)
     path = os.fsdecode(ckpt_dir_or_file)
@@ -49,52 +55,65 @@ def init_from_checkpoint(
 
 
 def on_tensorflows_own(guard: Guard, call: Call, path: Any, assignment_map: Any) -> None:
+    """Guards a call of TensorFlow's own `init_from_checkpoint`."""
     is_covered = guard.covers_all or tf.get_default_graph() in guard.graphs
-    if is_covered and not guard.state(Sessions).thread.is_loading:
+    if is_covered and not guard.state(Building).is_loading:
         _load(guard, InitRequest(os.fsdecode(path)), assignment_map, call)
     else:
         call()
 
 
+def on_warm_start(guard: Guard, call: Call, *_: Any, **__: Any) -> None:
+    """Marks the loads inside as chosen by a pattern, so that what they leave out is no fault."""
+    building = guard.state(Building)
+    building.is_warm_starting = True
+    try:
+        call()
+    finally:
+        building.is_warm_starting = False
+
+
 def _load(guard: Guard, request: InitRequest, assignment_map: Any, load: Load) -> None:
-    """What TensorFlow would fail on is raised now. The rest waits, as more loads may follow."""
-    monitor, sessions, plan = guard.monitor, guard.state(Sessions).thread, None
+    """Plans a load and has `load` make it. If the guard fails, TensorFlow gets the map as it is."""
+    loads, building, plan = guard.process.loads, guard.state(Building), None
     mapping = assignment_map if isinstance(assignment_map, Mapping) else list(assignment_map)
-    with monitor.reporter.checking("init_from_checkpoint", request.policy):
+    with guard.process.checking("init_from_checkpoint", request.policy):
         graph, policy = cover_graph(guard, request.policy)
         requests, unknown = resolve(mapping)
         wanted = [(describe(each.parts[0], trainable=True), each.tensor) for each in requests]
         model = [v for v, _ in wanted] if tf.executing_eagerly() else graph_variables()
         request = request._replace(
-            wanted=wanted, unknown=unknown, chosen=stack.is_warm_starting(), resumed=_resumed()
+            wanted=wanted,
+            unknown=unknown,
+            chosen=building.is_warm_starting,
+            resumed=_resumed(guard),
         )
-        monitor.before_load(request.path)
-        plan = plan_init(request, model, monitor.script.flags())
-        monitor.reporter.announce(Report.of(() if guards_disabled() else plan.findings, policy))
-    sessions.is_loading = True
+        plan = loads.before_init(request, model, policy)
+    building.is_loading = True
     try:
         if plan and plan.assignment:
             _assign(load, plan.load.path, plan.assignment, requests)
         else:
             load(request.path, mapping)
     finally:
-        sessions.is_loading = False
+        building.is_loading = False
     if plan:
-        graph.weights_policy = graph.weights_policy or request.policy
-        graph.allow_missing += request.allow_missing
-        graph.loads = overlaid(graph.loads, plan.load)
+        loads.after_init(graph, request, plan)
     if plan and tf.executing_eagerly() and not guards_disabled():
-        weights = SessionWeights(monitor.script, graph, SessionStart())
-        monitor.judge_session(weights, weights.before_session(model), policy)
+        loads.on_graph_complete(SessionSetup(graph, lambda: model), policy)
 
 
-def _resumed() -> str | None:
-    call = stack.estimator_call()
-    given = call and call.arguments["checkpoint_path"]
-    return given or (call and latest_checkpoint(call.estimator.model_dir).prefix)
+def _resumed(guard: Guard) -> str | None:
+    """Returns the checkpoint that Estimator is going to restore, in place of any initializer."""
+    call = estimator_call(guard)
+    if call is None:
+        return None
+    given = call.arguments.get("checkpoint_path")
+    return given or latest_checkpoint(call.estimator.model_dir).prefix
 
 
 def _assign(load: Load, prefix: str, plan: Assignment, requests: Sequence[Request]) -> None:
+    """Sets the initializers as planned, which may leave out a head or grow a table."""
     whole = {(variable.name, tensor.name) for variable, tensor in plan.whole}
     grown = {(variable.name, tensor.name): tensor for variable, tensor in plan.grown}
     rounds: list[dict[str, Any]] = []  # One tensor may go to several variables.
@@ -111,6 +130,7 @@ def _assign(load: Load, prefix: str, plan: Assignment, requests: Sequence[Reques
 
 
 def _load_old_rows(request: Request, prefix: str, old_rows: int) -> None:
+    """Starts a table from the checkpoint's rows, followed by newly initialised ones."""
     first_row = 0
     for variable in request.parts:
         with tf.device(variable.device), tf.device("/cpu:0"):

@@ -3,88 +3,92 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, Iterator, Mapping
+import threading
+import weakref
+from typing import Any, Mapping
 
 from ...checkpoints.latest import latest_checkpoint
-from ...families.flags import INIT, INPUT, OUTPUT
-from ...findings import Finding, GuardError, Policy, Report, attempt
-from ...jobs import tpu
-from ...jobs.output_dir import check_writable
+from ...findings import GuardError, Policy, Report
 from ...records.expectation import EVALUATE, TRAIN
-from ...runtime.events import Input
+from ...runtime.events import GraphState, Input, InputEnd, Job, SessionStart, Step
 from ...runtime.frameworks import is_framework
-from ...runtime.input_rules import InputEnd
-from ...runtime.session_weights import SessionStart
-from ..compat import sessions, stack, tf, variables
+from ..compat import sessions, tf, variables
 from ..graph.variables import describe, graph_variables
 from ..guard import Guard
 from ..patching import Call
 from .effects import Effects, effects_of
-from .graph_states import announce, global_batch
+from .estimator import job_of
+from .estimator_calls import EstimatorCall, EstimatorCalls
+from .graph_states import blank_input, leads_workers, setup_of
 from .inputs import StepInputs
-from .session import GuardedSession, is_end
+from .session import NO_INPUTS, GuardedSession, SessionStep, is_end
 from .tensorboard import write_report
-
-_TPU_PATIENCE = 3  # One run there is a whole loop, and the first also compiles.
 
 
 class GuardedMonitoredSession(GuardedSession):
+    """`call` is the call of an Estimator that is making the session, if one is."""
+
     def __init__(
-        self,
-        guard: Guard,
-        policy: Policy,
-        plan: sessions.SessionPlan,
-        call: stack.EstimatorCall | None,
+        self, guard: Guard, policy: Policy, plan: sessions.SessionPlan, call: EstimatorCall | None
     ) -> None:
-        super().__init__(guard, tf.get_default_graph(), policy, plan.threads)
-        self._plan, self._call = plan, call
-        stops = any(isinstance(hook, tf.train.StopAtStepHook) for hook in plan.hooks)
-        self.loop.mode = call.mode if call else TRAIN if stops else None
-        self.loop.is_own = call is None
-        if any(map(sessions.goes_on_after_nan, plan.hooks)):
-            self.loop.nan_handler = "NanTensorHook"
-        self._on_tpu = bool(call and sessions.tpu_setup(call.estimator, call.mode))
-        self._folder = os.fsdecode(call.estimator.model_dir) if call else plan.checkpoint_dir
-        self._may_load_late = self._script_may_load_late()
-        self._step: StepInputs | None = None  # An Estimator runs one, which is known beforehand.
-        self._report = Report()
+        graph = tf.get_default_graph()
+        if call:
+            job, self._folder = job_of(call, policy), os.fsdecode(call.estimator.model_dir)
+        else:
+            stops = any(isinstance(hook, tf.train.StopAtStepHook) for hook in plan.hooks)
+            job = Job(policy, TRAIN if stops else None, model=object(), is_own_loop=True)
+            self._folder = plan.checkpoint_dir or ""
+        monitor = (call and call.monitor) or guard.process.start_job(job)
+        super().__init__(guard, monitor, graph, policy, plan.threads)
+        self._plan, self._estimator_call, self._mode = plan, call, job.mode
+        self._state = guard.graphs.get(graph) or GraphState(workers_wait=leads_workers())
+        self._validation = guard.state(EstimatorCalls).validation if job.mode == TRAIN else ()
+        self._is_on_tpu = bool(job.estimator and job.estimator.tpu)
+        self._loads_late = self._script_may_load_late()  # Before the session adds its own Saver.
+        self._only_step: SessionStep | None = None  # An Estimator's, which is known beforehand.
+        self._fetched_ops: frozenset[str] = frozenset()  # The ops that this step fetches.
+        self._report, self._origin = Report(), ""  # For TensorBoard.
         self._first_step = 0
-        self._end: tuple[Exception, int] | None = None  # With the step that the input ended at.
+        self._end: tuple[Exception, int] | None = None  # With the global step at that moment.
 
     def before_session(self) -> None:
-        """All that can be told before the session restores or writes anything."""
-        monitor, policy, weights = self.monitor, self.loop.policy, self.weights
-        report = Report.of(attempt("the flags", monitor.script.check_settings), policy)
-        with monitor.reporter.checking("the input pipeline", policy):
-            report += self._first_inputs()
-        if self._plan.checkpoint_path:
-            monitor.before_load(self._plan.checkpoint_path)
-        model = graph_variables()
-        report += monitor.session_report(
-            weights, weights.before_session(model), self.weights_policy
+        """Describes the session, once the other hooks have added their ops."""
+        plan, call = self._plan, self._estimator_call
+        saved, prefixes = (
+            variables.restored_variables(plan.scaffold),
+            sessions.save_paths(plan.hooks),
         )
-        places = attempt("the output folder", self._output) + attempt("the paths", self._tpu_paths)
-        self._report = report + Report.of(places, policy)
-        announce(self._guard, self.state, self._report)
-        if weights.summary:
-            monitor.on_weights(weights.summary)
-        elif weights.verdict and weights.is_settled:
-            monitor.reporter.tell(weights.verdict.origin)
-        if self._plan.scaffold and not weights.is_settled:
-            sessions.around_init_fn(self._plan.scaffold, self._init)
+        warm_starts = bool(call and sessions.warm_starts(call.estimator))
+        start = SessionStart(
+            setup_of(self.graph, self._state, warm_starts=warm_starts),
+            is_monitored=True,
+            is_chief=plan.is_chief,
+            output_dir=self._folder or None,
+            save_folder=(os.path.dirname(prefixes[0]) or ".") if prefixes else None,
+            checkpoint_bytes=_checkpoint_bytes(),
+            restore=plan.checkpoint_path,
+            resumes=bool(plan.checkpoint_dir),
+            deliberate=bool(plan.checkpoint_path and call and _chose(call, plan.checkpoint_path)),
+            saved=None if saved is None else [describe(v, name) for name, v in saved.items()],
+            has_init_fn=bool(getattr(plan.scaffold, "init_fn", None)),
+            loads_late=self._loads_late,
+            nan_handler="NanTensorHook"
+            if any(map(sessions.goes_on_after_nan, plan.hooks))
+            else None,
+            tpu_master=plan.master if self._is_on_tpu else None,
+        )
+        with self._process.checking("the input pipeline", self.policy):
+            start = self._with_first_step(start)
+        self._report, self._origin = self.monitor.before_session(start)
 
     def after_create_session(self, session: Any) -> None:
-        """Before the other hooks', of which Estimator's saves step 0."""
-        self.monitor.reporter.announce(self.state.postponed)
-        self._first_step = self._global_step(session) - self.loop.steps
-        if self._step and self.weights.is_settled:
-            self._begin(
-                session, [feed for feed, _ in self._step.pulled], trains=self.loop.mode == TRAIN
-            )
+        """Runs before the other hooks, of which Estimator's saves step 0."""
+        self._session = weakref.ref(session)
+        if self._estimator_call:  # A TPU's infeed starts on a thread of its own, before any step.
+            self._main_thread = threading.get_ident()
+        self.monitor.on_session_ready()
+        self._first_step = self._global_step(session) - self._steps_taken
         self._write_summary(self._report)
-        dry_run = self.monitor.dry_run
-        if dry_run and self._on_tpu:  # Its infeed would start, and wait for a step.
-            dry_run.before_evaluation()
 
     def run(self, call: Call, session: Any, fetches: Any, feed_dict: Any, *rest: Any) -> Any:
         try:
@@ -96,75 +100,55 @@ class GuardedMonitoredSession(GuardedSession):
     def close(self, *, failed: bool = False) -> None:
         try:
             if self._end and not failed:
-                self._judge_end(*self._end)
+                self._report_end(*self._end)
         except GuardError as error:
             self._write_summary(error.report)
             failed = True
             raise
         finally:
-            self.monitor.end_loop(self.loop, failed=failed)
+            self.monitor.close(failed=failed)
 
-    def _first_inputs(self) -> Report:
-        fetches = self._call.fetches if self._call else None
-        pipelines = self.inputs.pipelines()
-        if self._call and fetches is not None:
-            effects = effects_of(self.graph, fetches)
-            self._step = self.inputs.of_step(effects, {}, all_used=True)
-            return self._check_inputs(self._step, effects)
+    def _with_first_step(self, start: SessionStart) -> SessionStart:
+        """Adds what the session is going to run, or else to read, as far as the graph shows it."""
+        call = self._estimator_call
+        if call and call.fetches is not None:
+            effects = effects_of(self.graph, call.fetches)
+            inputs = self._inputs.of_step(effects, {}, all_used=True)
+            step = self._new_step(call.mode, effects, inputs)
+            step.validation = self._validation
+            self._add_other_inputs(step)
+            self._only_step, self._fetched_ops = SessionStep(step, inputs), frozenset(effects.ops)
+            return start._replace(step=step, runs_only_that_step=True)
         # Which of several iterators a loop of the script's own takes from shows at its first step.
-        is_clear = len(pipelines) == 1 and all(s.files is not None for s in pipelines[0].streams)
-        if not is_clear:
-            return Report()
+        pipelines = self._inputs.pipelines()
+        if len(pipelines) != 1 or any(stream.files is None for stream in pipelines[0].streams):
+            return start
         updates = self.graph.get_collection(tf.GraphKeys.TRAIN_OP)
-        if len(updates) == 1 and sessions.save_paths(self._plan.hooks):
+        if len(updates) == 1 and start.save_folder:
             # A checkpoint of step 0 with too small a table would break the corrected job.
             effects = effects_of(self.graph, updates)
-            step = self.inputs.of_step(effects, {}, all_used=False)
-            if step.pulled:
-                return self._check_inputs(step, effects)
-        self.loop.inputs = [self.inputs.input(pipelines[0])]
-        return self.monitor.inputs.check_files(self.loop.inputs[0], (), self.state)
+            inputs = self._inputs.of_step(effects, {}, all_used=False)
+            if inputs.pulled:
+                return start._replace(step=self._new_step(TRAIN, effects, inputs))
+        return start._replace(input=self._inputs.input(pipelines[0]))
 
-    def _inputs_of(self, effects: Effects, fed: Mapping[str, Any]) -> StepInputs:
-        if self._step and not fed:
-            is_ours = any(batch and _taker(batch) in effects.ops for _, batch in self._step.pulled)
-            return self._step if is_ours else StepInputs((), None)
-        return super()._inputs_of(effects, fed)
-
-    def _check_inputs(self, step: StepInputs, effects: Effects) -> Report:
-        is_checked = self._step and self.loop.inputs and not step.fed
-        return Report() if is_checked else super()._check_inputs(step, effects)
-
-    def _skips_training(self) -> bool:
-        return self._call is not None
-
-    def _init(self, session: Any, init_fn: Callable[[], Any]) -> None:
-        """The verdict comes before Estimator saves step 0, unless its hooks may load too."""
-        init_fn()
-        if not self._may_load_late:
-            with self.graph.as_default():
-                findings = self.weights.before_step(graph_variables(), None, True)
-                self.monitor.judge_session(self.weights, findings, self.weights_policy)
-
-    def _start(self) -> SessionStart:
-        plan, call = self._plan, self._call
-        saved = variables.restored_variables(plan.scaffold)
-        return SessionStart(
-            self.loop.mode,
-            self._folder,
-            is_monitored=True,
-            is_chief=plan.is_chief,
-            restore=plan.checkpoint_path,
-            resumes=bool(plan.checkpoint_dir),
-            deliberate=bool(plan.checkpoint_path and call and _chose(call, plan.checkpoint_path)),
-            saved=saved and [describe(variable, name) for name, variable in saved.items()],  # type: ignore[arg-type]
-            may_load_more=self._may_load_late or bool(getattr(plan.scaffold, "init_fn", None)),
-        )
+    def _describe(
+        self, effects: Effects, fed: Mapping[str, Any], inputs_key: object, is_background: bool
+    ) -> SessionStep:
+        only = self._only_step
+        if only is None or fed:
+            return super()._describe(effects, fed, inputs_key, is_background)
+        if self._fetched_ops.issubset(effects.ops):
+            return only
+        # An infeed takes the batches of that step. Any other run is a hook's own.
+        inputs: StepInputs = only.inputs if is_background else NO_INPUTS
+        feeds = [feed for feed, _ in inputs.pulled]
+        return SessionStep(Step(None, feeds, reads=effects.reads, is_background=True), inputs)
 
     def _script_may_load_late(self) -> bool:
-        """Whether its own code gets the session after the initializers, and before a step."""
-        if not (self._call or getattr(self._plan.scaffold, "init_fn", None)):
-            # The session builds its own Saver only as it makes the graph final.
+        """Whether the script's own code gets the session after the initializers, before a step."""
+        if not (self._estimator_call or getattr(self._plan.scaffold, "init_fn", None)):
+            # A Saver that is not the session's own is there to restore something.
             names = (op.name for op in self.graph.get_operations())
             savers = {name.partition("/")[0] for name in names if name.endswith("/restore_all")}
             if len(savers) > len(self.graph.get_collection(tf.GraphKeys.SAVERS)):
@@ -172,90 +156,60 @@ class GuardedMonitoredSession(GuardedSession):
         callbacks = (type(hook).after_create_session for hook in self._plan.hooks)
         return not all(is_framework(callback.__module__) for callback in callbacks)
 
-    def _warm_starts(self) -> bool:
-        return bool(self._call and sessions.warm_starts(self._call.estimator))
-
     def _blank_input(self) -> Input:
-        input, call = super()._blank_input(), self._call
-        input.global_batch = global_batch()
-        if call and not (self._on_tpu or call.estimator.config.train_distribute):
-            input.steps = call.arguments["steps"] or call.arguments["max_steps"]
-        input.is_validation = bool(call and call.mode == EVALUATE)
-        return input
-
-    def _patience(self) -> float:
-        return _TPU_PATIENCE if self._on_tpu else 1.0
+        return blank_input(self.policy, self._mode, self._estimator_call)
 
     def _loss_in(self, result: Any) -> float | None:
-        return None if self._call else super()._loss_in(result)  # Estimator's hook reports it.
+        """Returns the loss that NanTensorHook has fetched. Estimator's hooks fetch much else."""
+        if not self._estimator_call:
+            return super()._loss_in(result)
+        by_hook = result.items() if isinstance(result, dict) else ()
+        losses = (loss for hook, loss in by_hook if isinstance(hook, tf.train.NanTensorHook))
+        return next((loss.sum() for loss in losses), None)
 
-    def _after_failure(
-        self,
-        session: Any,
-        error: Exception,
-        effects: Effects,
-        fed: Mapping[str, Any],
-        is_owner: bool,
-    ) -> None:
-        super()._after_failure(session, error, effects, fed, is_owner)
-        if isinstance(error, tf.errors.OutOfRangeError) and is_owner:
+    def _on_out_of_range(self, session: Any, error: Exception) -> None:
+        """The session will take this for the end of its input, and close as if all were well."""
+        super()._on_out_of_range(session, error)
+        if self._is_main_thread():
             self._end = (error, self._global_step(session))
-        elif is_end(error) and self._on_tpu:  # The TPU waits for ever for its next batch.
-            self.monitor.on_input_end(self.loop, InputEnd(None), error)
+        elif is_end(error) and self._is_on_tpu:  # The TPU waits for ever for its next batch.
+            self.monitor.on_input_end(InputEnd(None), error)
 
-    def _judge_end(self, error: Exception, step: int) -> None:
-        """The session has swallowed an OutOfRangeError, as it does for the end of its input."""
-        call, taken = self._call, self.loop.steps
-        last = sessions.last_step(self._plan.hooks)
+    def _report_end(self, error: Exception, step: int) -> None:
+        """Reports the end of the input, at the global step `step`."""
+        call, last = self._estimator_call, sessions.last_step(self._plan.hooks)
         if call and call.mode == TRAIN:
-            steps, last = call.arguments["steps"], call.arguments["max_steps"] or last
+            steps, last = call.arguments.get("steps"), call.arguments.get("max_steps") or last
             last = self._first_step + steps if steps else last
-        if self.loop.mode == TRAIN and last is not None and taken:
-            end = InputEnd(step, last, last - step, is_upper_limit=True)
-            self.monitor.on_input_end(self.loop, end, error)
-        elif self.loop.mode is not None:
-            self.monitor.on_input_end(self.loop, InputEnd(taken), error)
-
-    def _output(self) -> Iterator[Finding]:
-        held = (v for v in graph_variables() if v.dtype != "string")
-        size = sum(variable.size * tf.as_dtype(variable.dtype).size for variable in held)
-        for prefix in sessions.save_paths(self._plan.hooks)[:1]:
-            folder = os.path.dirname(prefix) or "."
-            self.monitor.folders.on_output(folder)
-            yield from check_writable(folder, size, self.monitor.script.flags())
-
-    def _tpu_paths(self) -> Iterator[Finding]:
-        if self._on_tpu and tpu.is_remote(self._plan.master):
-            restored = self.weights.verdict and self.weights.verdict.restored
-            paths = {
-                INPUT: [path for check in self.loop.checks for path in check.paths],
-                INIT: [] if restored else self.weights.started_from,
-                OUTPUT: [(self._folder if self.loop.mode == TRAIN else restored) or ""],
-            }
-            yield from tpu.check_paths(paths, self.monitor.script.flags())
+        if self._mode == TRAIN and last is not None and self._steps_taken:
+            self.monitor.on_input_end(InputEnd(step, last, last - step, is_upper_limit=True), error)
+        elif self._mode is not None:
+            self.monitor.on_input_end(InputEnd(self._steps_taken), error)
 
     def _global_step(self, session: Any) -> int:
         step = tf.train.get_global_step(session.graph)
-        return self.loop.steps if step is None else int(session.run(step))
+        return self._steps_taken if step is None else int(session.run(step))
 
     def _write_summary(self, report: Report) -> None:
-        folder, call, verdict = self._folder, self._call, self.weights.verdict
+        folder, call = self._folder, self._estimator_call
         if call and call.mode == EVALUATE:
-            folder = call.estimator.eval_dir(call.arguments["name"])
+            folder = call.estimator.eval_dir(call.arguments.get("name"))
         elif not sessions.save_paths(self._plan.hooks):
             return  # The job itself writes nothing to that folder.
         if folder:
-            with self.monitor.reporter.checking("the TensorBoard summary"):
-                step = self._first_step + self.loop.steps
-                write_report(folder, report, verdict and verdict.origin, step)
+            with self._process.checking("the TensorBoard summary"):
+                write_report(folder, report, self._origin, self._first_step + self._steps_taken)
 
 
-def _taker(batch: Any) -> str:
-    return next(tensor.op.name for tensor in batch if not isinstance(tensor, tuple))
+def _checkpoint_bytes() -> int:
+    numeric = (variable for variable in graph_variables() if variable.dtype != "string")
+    return sum(variable.size * tf.as_dtype(variable.dtype).size for variable in numeric)
 
 
-def _chose(call: stack.EstimatorCall, checkpoint: str) -> bool:
+def _chose(call: EstimatorCall, checkpoint: str) -> bool:
     """Whether the script named the checkpoint, or a training run is looking at its own."""
+    if call.in_training:
+        return True
     if call.mode == EVALUATE:
-        return call.in_training or not call.found_the_latest
-    return call.in_training or checkpoint != latest_checkpoint(call.estimator.model_dir).prefix
+        return bool(call.arguments.get("checkpoint_path"))
+    return checkpoint != latest_checkpoint(call.estimator.model_dir).prefix

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 import weakref
 from typing import Any
 
-from ...runtime.session_weights import SessionStart, SessionWeights
-from ..compat import sessions, stack, tf, variables, versions
-from ..graph.variables import graph_variables
+from ...runtime.events import GraphState, Job, Save, SessionStart
+from ..compat import sessions, tf, variables, versions
 from ..guard import Guard
 from ..patching import Call, Patch
-from .graph_states import hook_policies, policy_around
-from .init_checkpoint import on_tensorflows_own
+from .estimator_calls import EXPORT, estimator_call, hook_policies
+from .graph_states import Building, setup_of
+from .init_checkpoint import on_tensorflows_own, on_warm_start
 from .monitored import GuardedMonitoredSession
 from .session import GuardedSession, is_end
-from .states import Sessions
+
+
+class _Sessions:
+    def __init__(self) -> None:
+        # By session, plain or monitored. None for one that is closed, or is the guard's own.
+        self.guarded: weakref.WeakKeyDictionary[Any, GuardedSession | None]
+        self.guarded = weakref.WeakKeyDictionary()
+        self.models: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
 
 
 def patches(_: str) -> list[Patch]:
@@ -30,30 +36,38 @@ def patches(_: str) -> list[Patch]:
         Patch(versions.HOOKS, "NanTensorHook.after_run", _after_loss),
         Patch(versions.SAVER, "Saver.save", _save),
         Patch(versions.CHECKPOINT_UTILS, sessions.INIT_FROM_CHECKPOINT, on_tensorflows_own),
+        Patch(versions.WARM_STARTING, "warm_start", on_warm_start),
         Patch(versions.MANAGEMENT, "latest_checkpoint", _look_up),
         Patch(versions.GRAPHS, "Graph.finalize", _finalize),
     ]
 
 
 def _guarded(guard: Guard, session: Any) -> GuardedSession | None:
-    state = guard.state(Sessions)
-    found = state.guarded.get(session)
-    if found or session in state.guarded:
+    """Returns the guard of a session, which a plain session gets at its first run."""
+    known = guard.state(_Sessions).guarded
+    found = known.get(session)
+    if found or session in known:
         return found
-    graph, creating = session.graph, state.thread.creating
+    graph, creating = session.graph, guard.state(Building).session
     if hasattr(graph, "is_guards_own"):
-        found = None
+        known[session] = None
     elif creating and creating.graph is graph:
-        found = creating
+        known[session] = creating
     elif session in guard.covered or graph in guard.graphs or guard.covers_all:
-        built = guard.graphs.get(graph)
-        policy = guard.covered.get(session) or (built and built.policy) or guard.policy
-        found = GuardedSession(guard, graph, policy, sessions.threads_of(session))
-        weakref.finalize(session, guard.monitor.abandon, found.loop)
-    else:
-        return None
-    state.guarded[session] = found
-    return found
+        known[session] = None  # If the next line fails, it is not tried at each run.
+        known[session] = _start_plain(guard, session)
+    return known.get(session)
+
+
+def _start_plain(guard: Guard, session: Any) -> GuardedSession:
+    graph = session.graph
+    state = guard.graphs.get(graph) or GraphState()
+    policy = guard.covered.get(session) or state.policy or guard.policy
+    model = guard.state(_Sessions).models.setdefault(graph, object())
+    monitor = guard.process.start_job(Job(policy, model=model, is_own_loop=True))
+    weakref.finalize(session, guard.process.abandon, monitor).atexit = False
+    monitor.before_session(SessionStart(setup_of(graph, state)))
+    return GuardedSession(guard, monitor, graph, policy, sessions.threads_of(session))
 
 
 def _run(
@@ -66,9 +80,9 @@ def _run(
     run_metadata: Any = None,
 ) -> Any:
     guarded = _guarded(guard, session)
-    return (
-        guarded.run(call, session, fetches, feed_dict, options, run_metadata) if guarded else call()
-    )
+    if guarded is None:
+        return call()
+    return guarded.run(call, session, fetches, feed_dict, options, run_metadata)
 
 
 def _close(guard: Guard, call: Call, session: Any) -> None:
@@ -76,64 +90,79 @@ def _close(guard: Guard, call: Call, session: Any) -> None:
 
 
 def _leave(guard: Guard, call: Call, session: Any, kind: Any, *_: Any) -> None:
-    """TensorFlow closes the session on another thread, where a finding would be lost."""
+    """Ends the job here: TensorFlow closes it on another thread, which would lose errors."""
     _end_plain(guard, call, session, failed=kind is not None)
 
 
 def _end_plain(guard: Guard, call: Call, session: Any, *, failed: bool) -> None:
-    guarded = guard.state(Sessions).guarded.get(session)
+    known = guard.state(_Sessions).guarded
+    guarded = known.get(session)
     try:
         if type(guarded) is GuardedSession:
-            guard.state(Sessions).guarded[session] = None
+            known[session] = None
             guarded.close(failed=failed)
     finally:
         call()
 
 
+def _new_monitored(guard: Guard, creator: Any, hooks: list[Any]) -> GuardedMonitoredSession | None:
+    """Returns the guard of a monitored session that is being made, if that is covered."""
+    call = estimator_call(guard)
+    if call and (call.has_session or call.mode == EXPORT):
+        call = None  # A hook or a model_fn is making a session of its own.
+    elif call:
+        call.has_session = True
+    state, given = guard.graphs.get(tf.get_default_graph()), hook_policies(hooks)
+    if not (given or state or guard.covers_all or (call and call.estimator in guard.covered)):
+        return None
+    policies = (*given, call.policy(guard) if call else None, state.policy if state else None)
+    policy = next(filter(None, policies), guard.policy)
+    return GuardedMonitoredSession(guard, policy, sessions.SessionPlan.of(creator, hooks), call)
+
+
 def _create(guard: Guard, call: Call, session: Any, *_: Any, **__: Any) -> None:
-    bound, state, around = call.bound(), guard.state(Sessions), stack.estimator_call()
+    bound, building, known = call.bound(), guard.state(Building), guard.state(_Sessions).guarded
     hooks = list(bound.arguments["hooks"] or ())
-    built, given = guard.graphs.get(tf.get_default_graph()), hook_policies(hooks)
-    if not (given or built or guard.covers_all or (around and around.estimator in guard.covered)):
+    guarded = _new_monitored(guard, bound.arguments["session_creator"], hooks)
+    if guarded is None:
         call()
         return
-    policies = (*given, policy_around(guard, around), built.policy if built else None, guard.policy)
-    plan = sessions.SessionPlan.of(bound.arguments["session_creator"], hooks)
-    guarded = GuardedMonitoredSession(guard, next(filter(None, policies)), plan, around)
-    checking = guard.monitor.reporter.checking
+    monitored = guarded
 
     class Begin(tf.train.SessionRunHook):
         def begin(self) -> None:
-            with checking("the session", guarded.loop.policy):
-                guarded.before_session()
+            with guard.process.checking("the session", monitored.policy):
+                monitored.before_session()
 
     class Created(tf.train.SessionRunHook):
         def after_create_session(self, session: Any, coord: Any) -> None:
-            state.guarded[session] = guarded  # After a preemption there is a new one.
-            with checking("the session", guarded.loop.policy):
-                guarded.after_create_session(session)
+            known[session] = monitored  # After a preemption there is a new one.
+            with guard.process.checking("the session", monitored.policy):
+                monitored.after_create_session(session)
 
     # The other hooks add ops as they begin, and save as soon as there is a session.
     bound.arguments["hooks"] = [Created(), *hooks, Begin()]
-    state.guarded[session], outer, state.thread.creating = guarded, state.thread.creating, guarded
+    known[session] = guarded
+    outer, building.session = building.session, guarded
     try:
         call(*bound.args, **bound.kwargs)
     except Exception as error:
-        guarded.close(failed=True)
-        guard.monitor.reporter.announce(guarded.state.postponed, error)
-        guard.monitor.on_error(error, guarded.loop)
+        try:
+            guarded.monitor.on_error(error)
+        finally:
+            guarded.close(failed=True)
         raise
     finally:
-        state.thread.creating = outer
+        building.session = outer
 
 
 def _close_monitored(guard: Guard, call: Call, session: Any, exception_type: Any = None) -> None:
-    guarded, failed = guard.state(Sessions).guarded.pop(session, None), True
+    guarded, failed = guard.state(_Sessions).guarded.pop(session, None), True
     swallowed = sys.exc_info()[1]
     try:
         call()
         if guarded and isinstance(swallowed, tf.errors.OutOfRangeError) and not is_end(swallowed):
-            guard.monitor.on_error(swallowed, guarded.loop)  # A hook has read a short file, say.
+            guarded.monitor.on_error(swallowed)  # A hook has read a short file, for example.
         failed = exception_type is not None or isinstance(swallowed, GeneratorExit)
     finally:
         if guarded:
@@ -141,40 +170,39 @@ def _close_monitored(guard: Guard, call: Call, session: Any, exception_type: Any
 
 
 def _after_loss(guard: Guard, call: Call, hook: Any, context: Any, values: Any) -> None:
-    """Listening to the hook that has the loss already costs less than fetching it again."""
-    guarded = guard.state(Sessions).guarded.get(context.session)
-    if guarded and not guarded.loop.is_own:
-        guarded.loop.losses.add(guarded.loop.steps, values.results.sum())
-        if guarded.loop.losses.is_due(guarded.loop.steps):
-            guarded.loop.losses.look(guarded.loop.steps)
-    with guard.explaining(guarded.loop) if guarded else contextlib.nullcontext():
+    """Explains the error that NanTensorHook raises."""
+    try:
         call()
+    except Exception as error:
+        guarded = guard.state(_Sessions).guarded.get(context.session)
+        if guarded:
+            guarded.monitor.on_error(error)
+        raise
 
 
 def _save(guard: Guard, call: Call, saver: Any, sess: Any, *_: Any, **__: Any) -> Any:
-    prefix, guarded = call(), None if sess is None else guard.state(Sessions).guarded.get(sess)
+    prefix = call()
+    guarded = None if sess is None else guard.state(_Sessions).guarded.get(sess)
     if guarded and isinstance(prefix, (str, bytes)):
         weights = guarded.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
         names = {variables.saved_as(weight)[0] for weight in weights}
-        guard.monitor.on_save(os.fsdecode(prefix), names, guarded.loop.policy)
+        guarded.monitor.on_save(Save(os.fsdecode(prefix), tensors=names))
     return prefix
 
 
 def _look_up(guard: Guard, call: Call, checkpoint_dir: Any, latest_filename: Any = None) -> Any:
+    """Notes a folder in which the script, and not Estimator, has found no checkpoint."""
     found = call()
-    is_the_scripts = guard.covers_all and not (latest_filename or stack.estimator_call())
+    is_the_scripts = guard.covers_all and not (latest_filename or estimator_call(guard))
     if found is None and is_the_scripts and checkpoint_dir:
-        guard.monitor.on_no_checkpoint(os.fsdecode(checkpoint_dir))
+        guard.process.loads.before_read(os.fsdecode(checkpoint_dir))
+        guard.process.loads.on_empty_folder(os.fsdecode(checkpoint_dir))
     return found
 
 
 def _finalize(guard: Guard, call: Call, graph: Any) -> None:
-    """No load can follow, unless a session is being made, whose own verdict comes."""
-    built = guard.graphs.get(graph)
-    if built and built.loads and not (graph.finalized or guard.state(Sessions).thread.creating):
-        with graph.as_default():
-            weights = SessionWeights(guard.monitor.script, built, SessionStart())
-            findings = weights.before_session(graph_variables())
-            policy = built.weights_policy or built.policy or guard.policy
-            guard.monitor.judge_session(weights, findings, policy)
+    """No load can follow now. A session that is being made gives the verdict itself."""
+    state = guard.graphs.get(graph)
+    if state and not (graph.finalized or guard.state(Building).session):
+        guard.process.loads.on_graph_complete(setup_of(graph, state), state.policy or guard.policy)
     call()

@@ -7,115 +7,133 @@ import math
 import os
 import threading
 import weakref
-from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy
 
-from ...findings import Finding, Policy, Report, unchecked
+from ...findings import Policy
 from ...records.expectation import TRAIN
-from ...runtime.events import Feed, GraphState, Input, Loop
-from ...runtime.session_weights import SessionStart, SessionWeights, Write, with_load
-from ..compat import tf
-from ..graph.variables import describe, graph_variables, initializer_loads, static_text
+from ...runtime.events import Batch, Element, Feed, Input, Step, Unchecked, Write
+from ...runtime.monitor import RunMonitor
+from ..compat import sessions, tf
+from ..graph.variables import describe, static_text
 from ..guard import Guard
 from ..patching import Call
 from .effects import Effects, effects_of, leaves, named
+from .graph_states import blank_input
 from .inputs import SessionInputs, StepInputs
 
 _MOST_KINDS_OF_RUN = 256  # A loop may make a new op each time.
-_NO_INPUTS = StepInputs((), None)
+NO_INPUTS = StepInputs((), None)
+
+_QUEUE_RUNNERS = Unchecked(
+    "the input",
+    "it is read by queue runners",
+    "read the files with tf.data, or run guarded-bert check on them",
+)
 
 
 class _Run(NamedTuple):
     """One set of fetches and fed tensors."""
 
     effects: Effects
+    reads: frozenset[str]
     parts: Sequence[Any]  # Held, so that their ids are not used again.
 
 
-class GuardedSession:
-    """For a plain session. It holds neither the session nor, once that is closed, its graph."""
+class SessionStep(NamedTuple):
+    """A step as the monitor knows it, and the tensors that hold its batches."""
 
-    def __init__(self, guard: Guard, graph: Any, policy: Policy, threads: int) -> None:
-        self._guard, self.monitor, self.graph = guard, guard.monitor, graph
-        self.state = guard.graphs.get(graph) or GraphState()
-        self.loop = Loop(policy, is_own=True)
-        self.inputs = SessionInputs(graph, self._blank_input, threads)
-        self._weights: SessionWeights | None = None
+    step: Step
+    inputs: StepInputs
+
+
+class GuardedSession:
+    """Reports the runs of a plain session to its monitor. It does not keep the session alive."""
+
+    def __init__(
+        self, guard: Guard, monitor: RunMonitor, graph: Any, policy: Policy, threads: int
+    ) -> None:
+        self.monitor, self.graph, self.policy = monitor, graph, policy
+        self._process = guard.process
+        self._inputs = SessionInputs(graph, self._blank_input, threads)
+        self._session: weakref.ref[Any] | None = None
         self._runs: dict[object, _Run] = {}
-        self._steps: dict[object, StepInputs] = {}
-        self._is_watched = False
-        self._owner = threading.get_ident()
+        self._step_inputs: dict[object, StepInputs] = {}
+        self._steps: dict[object, SessionStep] = {}
+        # The thread that runs the job's steps. Others, such as queue runners, only feed it.
+        self._main_thread: int | None = None
+        self._steps_taken = 0
         self._lock = threading.RLock()
 
-    @property
-    def weights(self) -> SessionWeights:
-        if self._weights is None:
-            with self.graph.as_default():
-                for path, loaded in initializer_loads().items():
-                    self.state.loads = with_load(
-                        self.state.loads, path, loaded, self._warm_starts()
-                    )
-                self._weights = SessionWeights(self.monitor.script, self.state, self._start())
-        return self._weights
-
-    @property
-    def weights_policy(self) -> Policy:
-        return self.state.weights_policy or self.loop.policy
-
     def run(self, call: Call, session: Any, fetches: Any, feed_dict: Any, *rest: Any) -> Any:
+        """Makes one call of `session.run`."""
         run, fed = self._run_of(fetches, feed_dict)
-        effects, loop = run.effects, self.loop
-        step = self._before_step(session, effects, fed) if effects.is_step else _NO_INPUTS
-        if effects.trains and self.monitor.dry_run and self._skips_training():
-            call.error = tf.errors.OutOfRangeError(None, None, "a dry run takes no step")
-            raise call.error
-        if step.fed:
-            self.monitor.on_batch(step.fed, [numpy.asarray(fed[n]) for n in step.fed.input.names])
-        watched = [(feed, batch) for feed, batch in step.pulled if batch and not feed.is_settled]
-        is_owner = threading.get_ident() == self._owner
-        loop.running = object() if is_owner else loop.running
-        try:
-            if watched:
-                wanted = [fetches, [batch for _, batch in watched]]
-                result, batches = call(session, wanted, feed_dict, *rest)
-                call.result = result
-            else:
-                result, batches = call(), []
-        except Exception as error:
-            self._after_failure(session, error, effects, fed, is_owner)
-            raise
-        finally:
-            loop.running = None if is_owner else loop.running
-        for (feed, _), batch in zip(watched, batches):
-            self.monitor.on_batch(
-                feed, [None if isinstance(part, tuple) else part for part in batch]
-            )
-        if effects.is_step and is_owner:
-            self.monitor.after_step(loop, self._loss_in(result) if effects.trains else None)
-        elif effects.starts or effects.writes:
-            self._after_preparing(effects, fed)
+        if not run.effects.is_step:
+            result = self._call(call, session, run.effects, fed)
+            if run.effects.starts or run.effects.writes:
+                self._after_preparing(run.effects, fed)
+            return result
+        step, inputs = self._step_of(session, run, fed)
+        wanted = self.monitor.before_step(step, [_fed_batch(inputs.fed, fed)] if inputs.fed else ())
+        watched = [
+            (feed, tensors)
+            for feed, tensors in inputs.pulled
+            if feed in wanted and _is_taken(tensors, run.effects)
+        ]
+        if watched:  # Fetching a batch beside its step takes no other batch.
+            with_batches = [fetches, [tensors for _, tensors in watched]]
+            arguments = (session, with_batches, feed_dict, *rest)
+            result, batches = self._call(call, session, run.effects, fed, arguments)
+            call.result = result
+            for (feed, _), batch in zip(watched, batches):
+                self.monitor.on_batch(Batch(feed, functools.partial(_fetched_element, batch)))
+        else:
+            result = self._call(call, session, run.effects, fed)
+        if not step.is_background:
+            self._steps_taken += 1
+            self.monitor.after_step(self._loss_in(result) if step.trains else None)
         return result
 
     def close(self, *, failed: bool = False) -> None:
-        if not failed:
-            self.monitor.look_at_loss(self.loop)
-        self.monitor.end_loop(self.loop, failed=failed)
-
-    def _start(self) -> SessionStart:
-        return SessionStart()
-
-    def _skips_training(self) -> bool:
-        """In a dry run. A loop of the script's own needs results, so it is cut short instead."""
-        return False
-
-    def _warm_starts(self) -> bool:
-        return False
+        self.monitor.close(failed=failed)
 
     def _blank_input(self) -> Input:
-        return Input(self.loop.policy, self.loop.mode, in_own_loop=self.loop.mode is None)
+        return blank_input(self.policy, None, None)
+
+    def _call(
+        self,
+        call: Call,
+        session: Any,
+        effects: Effects,
+        fed: Mapping[str, Any],
+        arguments: Sequence[Any] = (),
+    ) -> Any:
+        """Calls TensorFlow's own `run`, with other arguments if any are given."""
+        try:
+            return call(*arguments)
+        except Exception as error:
+            restores = [write for write in effects.writes if write.tensor]
+            if restores:
+                self.monitor.on_write(self._writes(effects, fed), error)
+            # Saver.restore catches its own errors, and many a script tries one and goes on without.
+            is_a_savers = any(write.prefix.op.name in fed for write in restores)
+            if not (is_a_savers or is_end(error)):
+                self.monitor.on_error(error)
+            if isinstance(error, tf.errors.OutOfRangeError):
+                self._on_out_of_range(session, error)
+            raise
+
+    def _on_out_of_range(self, session: Any, error: Exception) -> None:
+        """The script decides what the end of a plain session's input means."""
+        if self._is_main_thread():
+            self.monitor.after_step(steps=0)
+
+    def _is_main_thread(self) -> bool:
+        return self._main_thread in (None, threading.get_ident())
 
     def _run_of(self, fetches: Any, feed_dict: Any) -> tuple[_Run, Mapping[str, Any]]:
+        """Returns what a run is going to do, and what it is fed by the name of each node."""
         parts, fed = leaves(fetches), named(feed_dict)
         key = (*(part if isinstance(part, str) else id(part) for part in parts), *fed)
         run = self._runs.get(key)
@@ -123,97 +141,85 @@ class GuardedSession:
             if len(self._runs) > _MOST_KINDS_OF_RUN:
                 self._runs.clear()
             with self.graph.as_default():
-                run = self._runs[key] = _Run(effects_of(self.graph, parts, fed), parts)
+                effects = effects_of(self.graph, parts, fed)
+            run = self._runs[key] = _Run(effects, frozenset(effects.reads), parts)
         return run, fed
 
-    def _before_step(self, session: Any, effects: Effects, fed: Mapping[str, Any]) -> StepInputs:
-        key = (effects.consumers, effects.trains, *fed, *map(fed.get, effects.handles.values()))
-        step = self._steps.get(key)
-        if step is None or not self.weights.is_settled:
+    def _step_of(self, session: Any, run: _Run, fed: Mapping[str, Any]) -> SessionStep:
+        """Returns the step that a run is. Runs that differ only in what they log share one."""
+        effects = run.effects
+        if run.reads and (self._main_thread is None or effects.trains):
+            self._main_thread = threading.get_ident()
+        handles = map(fed.get, effects.handles.values())
+        inputs_key = (effects.consumers, effects.trains, *fed, *handles)
+        is_background = threading.get_ident() != self._main_thread and not effects.trains
+        key = (inputs_key, run.reads, is_background and self._main_thread is not None)
+        if key not in self._steps:
             with self._lock, self.graph.as_default():
-                step = self._steps[key] = self._check_step(session, effects, fed, step)
-        dry_run = self.monitor.dry_run
-        if dry_run and effects.trains:
-            dry_run.before_training_step()
-        elif dry_run and (effects.reads or not self.graph.get_collection("trainable_variables")):
-            dry_run.before_evaluation()
-        return step
+                self._session = weakref.ref(session)
+                self._steps[key] = self._describe(effects, fed, inputs_key, key[-1])
+        return self._steps[key]
 
-    def _check_step(
-        self, session: Any, effects: Effects, fed: Mapping[str, Any], step: StepInputs | None
-    ) -> StepInputs:
-        monitor, loop, weights, report = self.monitor, self.loop, self.weights, Report()
-        if step is None:
-            step = _NO_INPUTS
-            with monitor.reporter.checking("the input pipeline", loop.policy):
-                step = self._inputs_of(effects, fed)
-                report = self._check_inputs(step, effects)
-        if effects.reads and not weights.is_settled:
-            findings = weights.before_step(graph_variables(), effects.reads, effects.trains)
-            report += monitor.session_report(weights, findings, self.weights_policy)
-            weights.is_settled &= report.ok  # A script that goes on is stopped again.
-        monitor.reporter.announce(report)
-        self._begin(session, [feed for feed, _ in step.pulled], trains=effects.trains)
-        return step
+    def _describe(
+        self, effects: Effects, fed: Mapping[str, Any], inputs_key: object, is_background: bool
+    ) -> SessionStep:
+        is_first = not self._step_inputs
+        if inputs_key not in self._step_inputs:
+            self._step_inputs[inputs_key] = NO_INPUTS
+            with self._process.checking("the input pipeline", self.policy):
+                self._step_inputs[inputs_key] = self._inputs_of(effects, fed)
+        inputs = self._step_inputs[inputs_key]
+        step = self._new_step(TRAIN if effects.trains else None, effects, inputs)
+        step.is_background = is_background
+        if is_first:
+            self._add_other_inputs(step)
+        return SessionStep(step, inputs)
 
     def _inputs_of(self, effects: Effects, fed: Mapping[str, Any]) -> StepInputs:
-        return self.inputs.of_step(effects, fed, all_used=False)
+        return self._inputs.of_step(effects, fed, all_used=False)
 
-    def _check_inputs(self, step: StepInputs, effects: Effects) -> Report:
-        feeds = [feed for feed, _ in step.pulled]
+    def _new_step(self, mode: str | None, effects: Effects, inputs: StepInputs) -> Step:
+        feeds = [feed for feed, _ in inputs.pulled]
         for feed in feeds:
-            feed.input.mode = feed.input.mode or (TRAIN if effects.trains else None)
-        self.loop.inputs = [feed.input for feed in (*feeds, step.fed) if feed]
-        self.monitor.latest = self.loop
-        report = sum((self.monitor.inputs.check_ahead(f, self.state) for f in feeds), Report())
-        if report.ok and not self._steps:
-            report += Report.of(self._unseen_inputs(feeds), self.loop.policy)
-        return report
+            feed.input.mode = feed.input.mode or mode
+        if inputs.fed:
+            feeds.append(inputs.fed)
+        return Step(mode, feeds, reads=effects.reads, weights_are_finite=self._weights_are_finite)
 
-    def _unseen_inputs(self, feeds: Sequence[Feed]) -> Iterator[Finding]:
-        """An evaluation that is hours away gets its warning now."""
-        if self.inputs.has_queue_runners():
-            help = "read the files with tf.data, or run guarded-bert check on them"
-            yield unchecked("the input", "it is read by queue runners", help=help)
-        used = {stream.files for feed in feeds for stream in feed.input.streams}
-        for pipeline in self.inputs.pipelines():
-            if all(stream.files and stream.files not in used for stream in pipeline.streams):
-                report = self.monitor.inputs.records.check(self.inputs.input(pipeline), self.state)
-                why = "the job has not asked for this input yet, and may never"
-                yield from (finding.softened(why) for finding in report.findings)
-
-    def _begin(self, session: Any, feeds: Sequence[Feed], *, trains: bool) -> None:
-        """The checks have passed, and a step is about to run."""
-        monitor, loop, weights = self.monitor, self.loop, self.weights
-        loop.started_from = weights.started_from
-        loop.weights_are_finite = functools.partial(_are_finite, weakref.ref(session))
-        if weights.summary:
-            monitor.on_weights(weights.summary)
-        if trains and not loop.steps:
-            monitor.before_training(loop, not loop.started_from, self._start().output_dir)
-        for feed in feeds:
-            monitor.inputs.scan_the_rest(loop, feed.input, [feed])
-        monitor.start_probe(loop, weights.probed, self.state.config)
-        if not self._is_watched:
-            self._is_watched, self._owner = True, threading.get_ident()
-            monitor.watch(loop, self._patience())
-
-    def _patience(self) -> float:
-        return 1.0
+    def _add_other_inputs(self, step: Step) -> None:
+        """Adds the graph's other inputs, so that an evaluation hours away gets its warning now."""
+        with self._process.checking("the input pipeline", self.policy):
+            if self._inputs.has_queue_runners():
+                step.unchecked = [_QUEUE_RUNNERS]
+            used = {stream.files for feed in step.feeds for stream in feed.input.streams}
+            step.idle_inputs = [
+                self._inputs.input(pipeline)
+                for pipeline in self._inputs.pipelines()
+                if all(stream.files and stream.files not in used for stream in pipeline.streams)
+            ]
 
     def _loss_in(self, result: Any) -> float | None:
-        """A NaN among the numbers that the script fetches, or else the first of them."""
+        """Returns a NaN among the numbers that a run has fetched, or else the first of them."""
         numbers = [float(part) for part in leaves(result) if isinstance(part, numpy.floating)]
         return next(filter(math.isnan, numbers), numbers[0]) if numbers else None
 
+    def _weights_are_finite(self) -> bool | None:
+        session = self._session() if self._session else None
+        if session is None or sessions.is_closed(session):
+            return None
+        weights = self.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
+        return all(numpy.isfinite(session.run(weight)).all() for weight in weights)
+
     def _after_preparing(self, effects: Effects, fed: Mapping[str, Any]) -> None:
+        """After a run that has started iterators or set variables."""
         with self._lock:
-            before = self.inputs.version
-            self.inputs.on_start(effects, fed)
-            if self.inputs.version != before:
+            before = self._inputs.version
+            self._inputs.on_start(effects, fed)
+            if self._inputs.version != before:
+                self._step_inputs.clear()
                 self._steps.clear()
-            if effects.writes and not self.weights.is_settled:
-                self.weights.on_write(self._writes(effects, fed))
+            if effects.writes:
+                self.monitor.on_write(self._writes(effects, fed))
 
     def _writes(self, effects: Effects, fed: Mapping[str, Any]) -> list[Write]:
         def path_in(tensor: Any) -> str | None:
@@ -224,41 +230,24 @@ class GuardedSession:
 
         with self.graph.as_default():
             return [
-                Write(
-                    describe(variable), start, tensor, None if tensor is None else path_in(prefix)
-                )
+                Write(describe(variable), start, tensor, path_in(prefix) if tensor else None)
                 for variable, start, tensor, prefix in effects.writes
             ]
 
-    def _after_failure(
-        self,
-        session: Any,
-        error: Exception,
-        effects: Effects,
-        fed: Mapping[str, Any],
-        is_owner: bool,
-    ) -> None:
-        restores = [write for write in effects.writes if write.tensor]
-
-        def causes() -> list[Finding]:
-            with self.graph.as_default():
-                return self.weights.why_it_failed(self._writes(effects, fed), graph_variables())
-
-        if restores:
-            self.monitor.defer(error, causes)
-        # Saver.restore catches its own errors, and many a script tries one and goes on without.
-        if not (any(write.prefix.op.name in fed for write in restores) or is_end(error)):
-            self.monitor.on_error(error, self.loop)
-
 
 def is_end(error: Exception) -> bool:
-    """A short checkpoint or record file gives an OutOfRangeError too, with another text."""
+    """Whether an error is the end of an input. A short file gives an OutOfRangeError too."""
     return isinstance(error, tf.errors.OutOfRangeError) and "End of sequence" in error.message
 
 
-def _are_finite(reference: weakref.ref[Any]) -> bool:
-    session = reference()
-    if session is None:
-        return False
-    weights = session.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
-    return all(numpy.isfinite(session.run(weight)).all() for weight in weights)
+def _is_taken(tensors: Sequence[Any], effects: Effects) -> bool:
+    """Whether a run takes the batch that these tensors hold. An empty tuple holds nothing."""
+    return any(not isinstance(each, tuple) and each.op.name in effects.ops for each in tensors)
+
+
+def _fed_batch(feed: Feed, fed: Mapping[str, Any]) -> Batch:
+    return Batch(feed, lambda: [numpy.asarray(fed[name]) for name in feed.input.names])
+
+
+def _fetched_element(parts: Sequence[Any]) -> Element:
+    return [None if isinstance(part, tuple) else part for part in parts]

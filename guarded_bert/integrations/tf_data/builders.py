@@ -21,11 +21,12 @@ from ...records.format.example import FLOAT
 from ...records.rules.input_paths import as_patterns, expand
 from ...records.scan.file_set import compressions_of
 from ...records.scan.record_file import RecordFile
-from ...runtime.builder_checks import BuilderInput, check_builder
+from ...runtime.events import BuilderInput
 from ...storage.compression import NONE
 from ..compat import datasets, tf
 from ..guard import turn_on
-from ..sessions.graph_states import announce, cover_graph, global_batch
+from ..sessions.estimator_calls import estimator_call
+from ..sessions.graph_states import cover_graph, global_batch
 
 InputFn = Callable[[Mapping[str, Any]], Any]
 
@@ -50,10 +51,18 @@ def input_fn_builder(
     policy: Policy | None = None,
     manifest: str | None = None,
 ) -> InputFn:
-    """BERT's pretraining input. Its files are checked when the graph is built.
+    """Returns BERT's pretraining `input_fn`, which checks its files when the graph is built.
+
+    The `input_fn` raises GuardError if the files would fail the job.
 
     Args:
+        input_files: paths or patterns of TFRecord files, which may be compressed.
+        max_seq_length: the number of tokens in each record.
+        max_predictions_per_seq: the number of masked positions in each record.
+        is_training: whether to shuffle the files and their records.
+        num_cpu_threads: how many files to read at once in training.
         bert_config: a path, a dict or a config object, for the bounds of the ids.
+        policy: how strict the guard is for this graph.
         manifest: a file from `guarded-bert manifest`, which spares the job the full scan.
     """
     sizes = {LENGTH: max_seq_length, PREDICTIONS: max_predictions_per_seq}
@@ -88,7 +97,20 @@ def file_based_input_fn_builder(
     policy: Policy | None = None,
     manifest: str | None = None,
 ) -> InputFn:
-    """BERT's classifier input or, with `num_cands`, zeshel's. See `input_fn_builder`."""
+    """Returns BERT's classifier `input_fn`, which checks its file when the graph is built.
+
+    The `input_fn` raises GuardError if the file would fail the job.
+
+    Args:
+        input_file: a TFRecord file, which may be compressed.
+        seq_length: the number of tokens in each record.
+        is_training: whether to repeat and shuffle the records.
+        drop_remainder: whether to leave out a last batch that is not full.
+        num_cands: for zeshel's records, the number of candidates in each.
+        bert_config: a path, a dict or a config object, for the bounds of the ids.
+        policy: how strict the guard is for this graph.
+        manifest: a file from `guarded-bert manifest`, which spares the job the full scan.
+    """
     layout, sizes = CLASSIFIER, {LENGTH: seq_length}
     if num_cands is not None:
         layout, sizes = LINKING, {**sizes, CANDIDATES: num_cands}
@@ -97,7 +119,8 @@ def file_based_input_fn_builder(
 
     def input_fn(params: Mapping[str, Any]) -> Any:
         batch_size, one_pass = params["batch_size"], drop_remainder and not is_training
-        reader = _reader(layout, sizes, max(batch_size, global_batch()) if one_pass else 1)
+        whole_batch = max(batch_size, global_batch(estimator_call(turn_on())))
+        reader = _reader(layout, sizes, least_records=whole_batch if one_pass else 1)
         if is_training:
             reader = dataclasses.replace(reader, mode=TRAIN, shuffle_buffer=_SHUFFLED_RECORDS)
         request = BuilderInput(patterns, reader, policy, bert_config, manifest)
@@ -110,19 +133,20 @@ def file_based_input_fn_builder(
 
 
 def _reader(layout: Layout, sizes: Mapping[str, int], least_records: int = 1) -> Expectation:
+    """Returns what the original's input function wants of the records."""
     slots = tuple(slot._replace(kinds=slot.kinds[:1]) for slot in layout.slots)
     sizes = {name: int(size) for name, size in sizes.items()}
     return Expectation(least_records=least_records).with_sizes(layout._replace(slots=slots), sizes)
 
 
 def _checked_shards(request: BuilderInput) -> list[_Shard]:
+    """Checks the files, and returns how to read each of them."""
     check, patterns = None, request.patterns
     if not guards_disabled():
         guard = turn_on()
-        with guard.monitor.reporter.checking("the records", request.policy):
+        with guard.process.checking("the records", request.policy):
             graph, policy = cover_graph(guard, request.policy)
-            check, report = check_builder(guard.monitor, graph, request._replace(policy=policy))
-            announce(guard, graph, report)
+            check = guard.process.on_builder_input(request._replace(policy=policy), graph)
     paths = check.paths if check else [path for p in patterns for path in expand([p])[0] or [p]]
     usable = check.usable_records() if check else {}
     found = check.compressions() if check else compressions_of(list(map(RecordFile, paths)))
@@ -131,7 +155,7 @@ def _checked_shards(request: BuilderInput) -> list[_Shard]:
 
 
 def _file_dataset(shards: Sequence[_Shard]) -> tuple[Any, Callable[..., Any]]:
-    """A dataset with an element for each file, and the function that opens one."""
+    """Returns a dataset with an element for each file, and the function that opens one."""
     paths = tf.constant([shard.path for shard in shards], tf.string)
     if _alike(shards):
         compression = shards[0].compression if shards else ""
@@ -147,6 +171,7 @@ def _file_dataset(shards: Sequence[_Shard]) -> tuple[Any, Callable[..., Any]]:
 
 
 def _alike(shards: Sequence[_Shard]) -> bool:
+    """Whether all files are read whole, and with the same compression."""
     return all(shard[1:] == (shards[0].compression, _ALL) for shard in shards)
 
 

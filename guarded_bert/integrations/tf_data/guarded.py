@@ -6,45 +6,54 @@ import functools
 import inspect
 from typing import Any, Callable, TypeVar
 
-from ...findings import Policy, Report, unchecked
+from ...findings import Policy
 from ...findings.policy import guards_disabled
-from ...runtime.events import Input, Loop
-from ..compat import datasets, stack, tf
+from ...runtime.events import Input, Unchecked
+from ..compat import datasets, tf
 from ..graph.nodes import Scope
 from ..graph.pipeline import pipelines_in
 from ..guard import turn_on
-from ..sessions.graph_states import announce, cover_graph, global_batch
+from ..sessions.estimator_calls import estimator_call
+from ..sessions.graph_states import cover_graph, global_batch
 from .inputs import input_from, pipeline_of
 
 Dataset = TypeVar("Dataset")
 
 _ESTIMATOR_ARGUMENTS = ("mode", "params", "config", "input_context")
+_NO_RECORDS = Unchecked("the input's files", "no TFRecordDataset was found in the pipeline")
 
 
 def _check(dataset: Any, given: Policy | None) -> None:
-    """Without a dataset, the pipelines of every iterator in the default graph."""
+    """Checks a dataset or, without one, the pipeline of every iterator in the default graph."""
     if guards_disabled():
         return
     guard = turn_on()
-    with guard.monitor.reporter.checking("the input pipeline", given):
-        (graph, policy), call = cover_graph(guard, given), stack.estimator_call()
+    with guard.process.checking("the input pipeline", given):
+        graph, policy = cover_graph(guard, given)
         if dataset is None:
             pipelines = pipelines_in(Scope.of(tf.get_default_graph().as_graph_def()).walk())
         else:
             pipelines, guard.covered[dataset] = [pipeline_of(dataset)], given
-        blank = Input(policy, call and call.mode, global_batch=global_batch())
-        inputs = [input_from(blank, [pipeline]) for pipeline in pipelines if pipeline.streams]
-        why = "no TFRecordDataset was found in the pipeline"
-        report = Report.of([] if inputs else [unchecked("the input's files", why)], policy)
-        for input in inputs:
-            report += guard.monitor.inputs.check_files(input)
-        graph.inputs += inputs if report.ok else []
-        guard.monitor.latest = Loop(policy, inputs=inputs)
-        announce(guard, graph, report)
+        call = estimator_call(guard)
+        blank = Input(policy, call.mode if call else None, global_batch=global_batch(call))
+        with_records = [pipeline for pipeline in pipelines if pipeline.streams]
+        if not with_records:
+            guard.process.on_unchecked(_NO_RECORDS, policy)
+        for pipeline in with_records:
+            guard.process.on_input(input_from(blank.unchecked_copy(), [pipeline]), graph)
 
 
 def guard_dataset(dataset: Dataset, *, policy: Policy | None = None) -> Dataset:
-    """Checks the files of a tf.data.Dataset against its own parse spec, and returns it as it is."""
+    """Checks the files of a dataset against its own parse spec, and returns the same dataset.
+
+    Args:
+        dataset: a `tf.data.Dataset` that reads TFRecord files.
+        policy: how strict the guard is for this dataset.
+
+    Raises:
+        GuardError: if the files would fail the job.
+        TypeError: if it is not a dataset.
+    """
     if not datasets.is_dataset(dataset):
         raise TypeError(f"guard_dataset takes a tf.data.Dataset, not {type(dataset).__name__}")
     _check(dataset, policy)
@@ -54,12 +63,23 @@ def guard_dataset(dataset: Dataset, *, policy: Policy | None = None) -> Dataset:
 def guard_input_fn(
     input_fn: Callable[..., Any], *, policy: Policy | None = None
 ) -> Callable[..., Any]:
-    """Wraps any input_fn. The files, compression and parse spec are read from its graph."""
+    """Returns an `input_fn` that builds the same pipeline, and then checks its files.
+
+    The files, compression and parse spec are read from the graph. The new function raises
+    GuardError if the files would fail the job.
+
+    Args:
+        input_fn: any input function of an Estimator.
+        policy: how strict the guard is for this input.
+    """
 
     @functools.wraps(input_fn, updated=())
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        with turn_on().explaining(Loop(policy or Policy())):
+        try:
             result = input_fn(*args, **kwargs)
+        except Exception as error:
+            turn_on().process.on_error(error, policy, inputs=())
+            raise
         _check(result if datasets.is_dataset(result) else None, policy)
         return result
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import functools
 import threading
 from typing import Any
 
-from ...runtime.events import Array, Element, Feed, Input
+from ...runtime.events import Array, Batch, Element, Feed, Input
 from ...runtime.monitor import RunMonitor
+from ...runtime.process import Process
 from ..compat import datasets, tf
 from .inputs import is_none
 
@@ -16,7 +18,7 @@ _MOST_WAITING = 64
 
 
 def can_tap(dataset: Any) -> bool:
-    """Only on this host: a remote worker has no Python."""
+    """Whether a dataset is read on this host. A remote worker has no Python to call."""
     strategy = type(tf.distribute.get_strategy()).__name__
     if not (datasets.is_dataset(dataset) and strategy.startswith(_LOCAL_STRATEGIES)):
         return False
@@ -25,7 +27,10 @@ def can_tap(dataset: Any) -> bool:
 
 
 def needs_tap(input: Input, spec: Any) -> bool:
-    """Unless every whole number comes unchanged from arrays or records, in a fixed shape."""
+    """Whether an input's batches have to be seen, because it cannot be checked ahead.
+
+    It can be if every integer comes unchanged from arrays or records, in a fixed shape.
+    """
     if input.has_other_sources or not (input.arrays or input.streams):
         return True
     whole = [bool(each) and not any(column.is_part for column in each) for each in input.columns]
@@ -39,16 +44,22 @@ def needs_tap(input: Input, spec: Any) -> bool:
 
 
 class Tap:
-    """It takes no batch of its own, and changes neither their order nor any seed."""
+    """A `map` at the end of a pipeline that shows each batch to a monitor.
 
-    def __init__(self, monitor: RunMonitor) -> None:
-        self._monitor = monitor
-        self._feed: Feed | None = None
-        # Those that were prefetched before the step was traced.
+    It takes no batch of its own, and changes neither their order nor any seed.
+    """
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._target: tuple[RunMonitor, Feed] | None = None
+        # The batches that were prefetched before the step was traced.
         self._waiting: collections.deque[Element] = collections.deque(maxlen=_MOST_WAITING)
+        self._count = 0
         self._lock = threading.Lock()
 
     def on(self, dataset: Any) -> Any:
+        """Returns the dataset with this tap at its end."""
+
         def through(*element: Any) -> Any:
             parts = tf.nest.flatten(element)
             shown = [_values(part) for part in parts if part is not None]
@@ -63,31 +74,33 @@ class Tap:
         return dataset.map(datasets.unconverted(through))
 
     def forget(self) -> None:
-        """For batches that were taken only to build the model."""
+        """Drops the batches that were taken only to build the model."""
         self._waiting.clear()
+        self._count = 0
 
-    def connect(self, feed: Feed) -> None:
-        """Before the step's first run."""
+    def connect(self, monitor: RunMonitor, feed: Feed) -> list[Batch]:
+        """Sends all later batches to a monitor. Returns those that have come before."""
         with self._lock:
-            waiting, self._feed = list(self._waiting), feed
+            waiting, self._target = list(self._waiting), (monitor, feed)
             self._waiting.clear()
-            for element in waiting:
-                self._monitor.on_batch(feed, element)
+        return [Batch(feed, functools.partial(list, element)) for element in waiting]
 
     def _see(self, *element: Array) -> bytes:
-        complaint = ""
-        with self._lock, self._monitor.reporter.checking("a batch"):
-            if self._feed is None:
-                self._waiting.append(
-                    [part.copy() if hasattr(part, "copy") else None for part in element]
-                )
-            elif self._feed.indices.ops:
-                complaint = self._monitor.on_prefetched_batch(self._feed, element)
-        return complaint.encode()
+        """Runs on a thread of tf.data's. Returns a text if the pipeline is to fail with it."""
+        complaint = None
+        with self._lock, self._process.checking("a batch"):
+            self._count += 1
+            if self._target is None:
+                copies = [part.copy() if hasattr(part, "copy") else None for part in element]
+                self._waiting.append(copies)
+            else:
+                monitor, feed = self._target
+                complaint = monitor.on_batch(Batch(feed, lambda: element, prefetched=self._count))
+        return (complaint or "").encode()
 
 
 def _values(part: Any) -> Any:
-    """A ragged tensor's values, and a stand-in for whatever NumPy cannot hold."""
+    """Returns a component as NumPy can hold it: itself, a ragged tensor's values, or nothing."""
     values = part.flat_values if isinstance(part, tf.RaggedTensor) else part
     is_plain = isinstance(values, tf.Tensor) and (
         values.dtype.is_integer or values.dtype in (tf.float32, tf.float64, tf.bool, tf.string)

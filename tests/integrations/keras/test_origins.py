@@ -50,11 +50,25 @@ def test_weights_that_are_assigned_by_hand(keras, log):
     assert flow.complaints(log) == []
 
 
-def test_a_load_into_a_model_that_is_then_built_again(keras):
-    functional(keras).save_weights("m.weights.h5")
+@pytest.mark.parametrize("after_another_job", [False, True])
+def test_a_load_into_a_model_that_is_then_built_again(keras, after_another_job, log):
+    earlier = functional(keras)
+    if after_another_job:
+        train(earlier)
+    earlier.save_weights("m.weights.h5")
     functional(keras).load_weights("m.weights.h5")
-    finding = finding_of(lambda: train(functional(keras)), "weights-not-loaded")
-    assert "not the one that the step uses" in finding["message"]
+    train(functional(keras))
+    assert flow.complaints(log) == ["warning[weights-not-loaded]"]
+    assert "not the one that the step uses" in "".join(log)
+
+
+def test_the_best_weights_of_one_fold_are_not_owed_to_the_next(keras, log):
+    for _ in range(2):
+        model = functional(keras)
+        train(model)
+        model.save_weights("best.weights.h5")
+        model.load_weights("best.weights.h5")
+    assert flow.complaints(log) == []
 
 
 def test_a_load_that_is_initialised_again(keras):

@@ -1,4 +1,4 @@
-"""What an integration tells the monitor: inputs, the ops that index with them, and loops."""
+"""Inputs, and the ops of a step that take an index from them."""
 
 from __future__ import annotations
 
@@ -6,14 +6,11 @@ import abc
 import dataclasses
 from typing import Any, Callable, Collection, Iterable, Mapping, NamedTuple, Sequence, Tuple
 
-from ..checkpoints.load_report import LoadReport
-from ..families.config import BertConfig
-from ..findings import Finding, Policy, Report
-from ..records.expectation import Gap, Parsed
-from ..records.input_check import InputCheck
-from .nan_loss import LossHistory
+from ...findings import Finding, Policy, Report
+from ...records.expectation import Gap, Parsed
+from ...records.input_check import InputCheck
 
-Array = Any  # NumPy's.
+Array = Any  # A NumPy array.
 Element = Sequence[Array]  # A batch, by component. None stands for one that is not known.
 Source = Tuple[str, int]  # Where a batch enters a step: a placeholder's or an iterator's output.
 
@@ -21,7 +18,7 @@ GATHER, ONE_HOT, CROSS_ENTROPY, SLICE = "gather", "one-hot", "cross-entropy", "s
 
 
 class Column(NamedTuple):
-    """A feature of some files' records or, without one, the records themselves."""
+    """A feature of the records in some files. Without a feature, it is the raw records."""
 
     files: tuple[str, ...] | None
     feature: str | None = None
@@ -51,7 +48,10 @@ class Stream:
 
 @dataclasses.dataclass(eq=False)
 class Input:
-    """What feeds a step. With neither streams nor arrays, only its batches can be checked."""
+    """What feeds a step: record files, arrays, or batches from anywhere else.
+
+    Files and arrays can be checked before the job starts. Other inputs are checked batch by batch.
+    """
 
     policy: Policy
     mode: str | None = None
@@ -70,42 +70,64 @@ class Input:
     via_python: bool = False  # The script's own code may change or skip a batch.
     is_observed: bool = False  # Whether its batches are shown to the monitor.
 
-    # The monitor's own notes.
+    # One for each step that this input feeds, so that no pair is checked twice.
+    feeds: dict[IndexOps, Feed] = dataclasses.field(default_factory=dict)
+
+    # What the checks have learnt of it. Integrations do not use these.
     checks: dict[Stream, InputCheck] = dataclasses.field(default_factory=dict)
-    feeds: dict[IndexOps, Feed] = dataclasses.field(default_factory=dict)  # Checked ahead.
-    batches: int = 0
-    on_failure: Report | None = None  # On a batch that may make the pipeline or the step fail.
+    is_checked: bool = False  # Whether its files have passed.
+    batches: int = 0  # How many have been checked.
+    on_failure: Report | None = None  # The cause to give, if the pipeline or the step now fails.
     is_suspect: bool = False  # Whether a warning has said that a bad batch may come.
-    in_range: bool = False  # Whether every id and label so far is known to be.
+    in_range: bool = False  # Whether every id and label so far is known to be in range.
+
+    def unchecked_copy(self, **changes: Any) -> Input:
+        """Returns the same description with some changes, for another use of the same data."""
+        return dataclasses.replace(self, checks={}, feeds={}, is_checked=False, **changes)
 
     def name_of(self, component: int) -> str:
-        features = {c.feature for each in self.columns[component : component + 1] for c in each}
+        """Returns what a message calls a component: its feature, or else its place in the batch."""
+        columns = self.columns[component] if component < len(self.columns) else ()
+        features = {column.feature for column in columns}
         if len(features) == 1 and None not in features:
             return str(features.pop())
-        return "".join(self.names[component : component + 1]) or f"input {component}"
+        if component < len(self.names):
+            return self.names[component]
+        return f"input {component}"
 
     def noted(self, finding: Finding) -> Finding:
-        return finding.noting("this is the validation input" * self.is_validation)
+        """Returns the finding, with a note if this is the validation input."""
+        return finding.noting("this is the validation input") if self.is_validation else finding
 
 
 class PipelineFailed(Exception):
+    """A copy of an input pipeline has failed on the records that it was given."""
+
     def __init__(self, message: str, features: Sequence[str]) -> None:
         super().__init__(message)
         self.features = features  # Those that the failing op reads.
 
 
+def _never() -> bool:
+    return False
+
+
 class IndexOp(NamedTuple):
+    """An op whose index must stay below a size, such as the lookup of a token in its table."""
+
     kind: str
     table: str  # The variable that has the size, which is what a user would change.
     size: int | None  # None if it depends on the batch's shape.
     sources: tuple[Source, ...]  # Whose values the index is made of. None for a position.
-    needs: frozenset[Source]  # With those whose shapes it takes.
+    needs: frozenset[Source]  # The sources above, and those whose shapes the index depends on.
     is_direct: bool = False  # Whether the index is the one source, unchanged.
     allows_negative: bool = False  # A one-hot gives zeros for it.
-    may_be_masked: Callable[[], bool] = bool  # For a one-hot.
+    may_be_masked: Callable[[], bool] = _never  # For a one-hot.
 
 
 class IndexRange(NamedTuple):
+    """The lowest and the highest index that an op gets from one batch."""
+
     op: IndexOp
     low: int
     high: int
@@ -120,7 +142,14 @@ class IndexOps(abc.ABC):
 
     @abc.abstractmethod
     def evaluate(self, batch: Mapping[Source, Array]) -> Iterable[IndexRange]:
-        """For each op that needs no other source."""
+        """Yields the range of each op whose index can be computed from this batch alone."""
+
+
+class NoGraph(IndexOps):
+    """Stands for the ops of a step that runs eagerly, which cannot be read."""
+
+    def evaluate(self, batch: Mapping[Source, Array]) -> Iterable[IndexRange]:
+        return ()
 
 
 @dataclasses.dataclass(eq=False)
@@ -130,47 +159,48 @@ class Feed:
     input: Input
     indices: IndexOps
     components: Mapping[Source, int]
+
+    # What the checks have learnt of it. Integrations do not use these.
+    is_checked: bool = False  # Whether it has passed the checks that come before a step.
     is_settled: bool = False  # Whether every batch is known to be in range.
 
     @property
     def ops(self) -> list[IndexOp]:
+        """The ops whose index depends on this input alone."""
         return [op for op in self.indices.ops if op.needs <= self.components.keys()]
 
+    def for_validation(self, input: Input) -> Feed:
+        """Returns a feed that holds a validation input against this step's ops.
+
+        The evaluation step is traced only when it is first run, but it has the same tables. If the
+        two inputs differ in their components, only the files are checked.
+        """
+        if input.names[:2] == self.input.names[:2]:
+            return Feed(input, self.indices, self.components)
+        return Feed(input, NoGraph(), {})
+
     def batch(self, element: Element) -> dict[Source, Array]:
+        """Returns the components of an element by where they enter the step."""
         held = ((s, element[c]) for s, c in self.components.items() if c < len(element))
         return {source: array for source, array in held if array is not None}
 
 
-@dataclasses.dataclass(eq=False)
-class Loop:
-    """One call of fit, train, evaluate or predict, one session, or the script's own steps."""
+class Batch(NamedTuple):
+    """A batch that a step gets. It is read only if the input could not be checked ahead."""
 
-    policy: Policy
-    mode: str | None = None
-    is_own: bool = False
-    inputs: list[Input] = dataclasses.field(default_factory=list)
-    started_from: Sequence[str] = ()  # The checkpoints that its weights came from.
-    nan_handler: str | None = None  # What the script has set up to deal with a NaN loss.
-    weights_are_finite: Callable[[], bool | None] = lambda: True
-    steps: int = 0
-    losses: LossHistory = dataclasses.field(default_factory=LossHistory)
-    # Marked with a new object for each step, which is cheaper than reading a clock.
-    running: object | None = None
-
-    @property
-    def checks(self) -> list[InputCheck]:
-        return list({id(c): c for each in self.inputs for c in each.checks.values()}.values())
+    feed: Feed
+    read: Callable[[], Element]
+    is_on_device: bool = False  # Reading it makes the host wait for the device.
+    # If tf.data has read it ahead of the step, its number from 1. The job may never take it.
+    prefetched: int | None = None
 
 
-@dataclasses.dataclass(eq=False)
-class GraphState:
-    """What the guarded calls have set up in one graph, before it has a session."""
+class InputEnd(NamedTuple):
+    """The end of an input, which the framework treats as a normal end of the loop."""
 
-    policy: Policy | None = None  # The first that a guarded call was given.
-    weights_policy: Policy | None = None
-    inputs: list[Input] = dataclasses.field(default_factory=list)
-    built: dict[object, InputCheck] = dataclasses.field(default_factory=dict)  # By our builders.
-    config: BertConfig | None = None
-    loads: Sequence[LoadReport] = ()  # Those that the initializers make.
-    allow_missing: list[str] = dataclasses.field(default_factory=list)
-    postponed: Report = dataclasses.field(default_factory=Report)  # Until there is a session.
+    taken: int | None  # Steps of this pass. None for a TPU's infeed, which is ahead of them.
+    asked: int | None = None  # The steps that the script asked for in this pass.
+    lost: int = 0  # Steps that the job will not take, in this pass and in later ones.
+    is_upper_limit: bool = False  # Whether `asked` may be meant as only an upper limit.
+    tolerance: int = 0  # How many lost steps are explained by `asked` being rounded up.
+    epoch: int | None = None  # Counted from 0.

@@ -1,0 +1,201 @@
+"""A traced function that a loop of the script's own calls, and the inputs that feed it."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from typing import Any, Iterator, NamedTuple, Sequence, SupportsFloat
+
+from ...records.expectation import TRAIN
+from ...runtime.events import Batch, Feed, Input, NoLoss, Step
+from ..compat import datasets, objects, tf
+from ..graph.nodes import name_behind
+from ..graph.pipeline import pipelines_in
+from ..guard import Guard
+from ..patching import Call
+from ..tf_data.inputs import input_from, pipeline_of, reads_records
+from ..tf_data.tap import Tap, can_tap, needs_tap
+from .dataset_inputs import described, own_input
+from .iterators import Delivered, Iterators
+from .loops import Loops
+from .traces import Trace
+
+
+class _Loss:
+    """A NaN among the numbers that a step returns, or else the first. It is read only if asked."""
+
+    def __init__(self, numbers: Sequence[Any]) -> None:
+        self._numbers = numbers
+
+    def __float__(self) -> float:
+        values = [float(number) for number in self._numbers]
+        return next(filter(math.isnan, values), values[0])
+
+
+class _Pulled(NamedTuple):
+    """An input that a function takes its batches from inside its own graph."""
+
+    input: Input
+    iterators: Sequence[str]  # The nodes that give its batches.
+    tap: Tap | None = None
+
+
+class OwnSteps:
+    def __init__(self) -> None:
+        self._known: weakref.WeakKeyDictionary[Any, OwnStep] = weakref.WeakKeyDictionary()
+
+    def of(self, function: Any, trace: Trace) -> OwnStep:
+        return self._known.get(function) or self._known.setdefault(function, OwnStep(trace))
+
+
+class OwnStep:
+    """Reports the calls of one traced function to the monitor of its loop."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._step: Step | None = None  # With the feeds of the latest call.
+        self._unknown: Feed | None = None  # For batches that come from no known input.
+        # The ids of the iterators and datasets of the latest call, and what was found behind them.
+        self._handles: tuple[int, ...] | None = None
+        self._pulled: list[tuple[Feed, Tap | None]] = []
+        self._tapped: dict[int, Any] = {}  # By position, what takes the place of a dataset there.
+
+    def run(self, guard: Guard, call: Call, function: Any, tensors: Sequence[Any]) -> Any:
+        """Makes one call. `tensors` are its arguments, followed by what it has captured."""
+        trace = self._trace
+        monitor = guard.state(Loops).monitor_for(guard, trace.keys, trains=trace.trains)
+        self._find_pulled(guard, tensors)
+        delivered, given = self._given(guard, tensors)
+        feeds = [*delivered, *(feed for feed, _ in self._pulled)]
+        batches: list[Batch] = []
+        if given:
+            feeds += [] if given in feeds else [given]
+            batches.append(trace.batch(given, tensors))
+        for feed, tap in self._pulled:
+            if tap:
+                batches += tap.connect(monitor, feed)
+        monitor.before_step(self._step_with(guard, feeds), batches)
+        try:
+            result = self._call_with_taps(call, function, tensors) if self._tapped else call()
+        except tf.errors.OutOfRangeError:  # The script decides what the end of its input means.
+            monitor.after_step(steps=0)
+            raise
+        except Exception as error:
+            monitor.on_error(error)
+            raise
+        monitor.after_step(self._loss_in(result) if trace.trains else None)
+        return result
+
+    def _step_with(self, guard: Guard, feeds: list[Feed]) -> Step:
+        trace, step = self._trace, self._step
+        if step and step.feeds == feeds:
+            return step
+        mode = TRAIN if trace.trains else None
+        for feed in feeds:
+            feed.input.mode = mode or feed.input.mode
+        step = self._step = Step(mode, feeds, trace.weights, weights_are_finite=trace.are_finite)
+        validation = guard.state(Loops).validation
+        if validation and trace.trains and feeds:
+            step.validation = [feeds[0].for_validation(validation)]
+        return step
+
+    def _given(self, guard: Guard, tensors: Sequence[Any]) -> tuple[list[Feed], Feed | None]:
+        """Returns the input that Python took this call's arguments from, if that is known.
+
+        The second result is the feed to check the arguments under. It is an input of its own if
+        the script has changed or added some of them.
+        """
+        trace, delivered = self._trace, guard.state(Delivered).tensors
+        known: list[Feed] = []
+        for tensor in tensors[: trace.argument_count]:
+            if objects.tensor_id(tensor) in delivered:
+                known.append(
+                    self._feed_of(delivered[objects.tensor_id(tensor)][0], tensors, delivered)
+                )
+                break
+        if not trace.arguments:
+            return known, None
+        if known and len(known[0].components) == len(trace.sources):
+            return known, known[0]
+        if self._unknown is None:
+            names = [name for name, _ in trace.arguments]
+            components = {source: number for number, source in enumerate(trace.arguments)}
+            input = Input(guard.policy, names=names, is_observed=True)
+            self._unknown = Feed(input, trace.indices, components)
+        return known, self._unknown
+
+    def _feed_of(
+        self, input: Input, tensors: Sequence[Any], delivered: dict[int, tuple[Input, int]]
+    ) -> Feed:
+        trace = self._trace
+        if trace.indices not in input.feeds:
+            ids = {source: objects.tensor_id(tensors[at]) for source, at in trace.arguments.items()}
+            components = {source: delivered[id][1] for source, id in ids.items() if id in delivered}
+            input.feeds[trace.indices] = Feed(input, trace.indices, components)
+        return input.feeds[trace.indices]
+
+    def _find_pulled(self, guard: Guard, tensors: Sequence[Any]) -> None:
+        """Finds the inputs behind this call's iterators and datasets, if those are new."""
+        trace = self._trace
+        ids = tuple(objects.tensor_id(tensors[position]) for position in trace.handles.values())
+        if ids == self._handles:
+            return
+        owners = dict(zip(trace.handles, map(guard.state(Iterators).owners.get, ids)))
+        found = [*_iterator_inputs(guard, owners), *self._dataset_inputs(guard, owners)]
+        sources = [source for source in trace.sources if source not in trace.arguments]
+        if sources and not found:
+            found = [_Pulled(Input(guard.policy, in_own_loop=True), [])]
+        self._handles, self._pulled = ids, []
+        for input, iterators, tap in found:
+            # A strategy puts iterators of its own between the step and the dataset.
+            own = [source for source in sources if source[0] in iterators or len(found) == 1]
+            feed = Feed(input, trace.indices, {source: source[1] for source in own})
+            self._pulled.append((input.feeds.setdefault(trace.indices, feed), tap))
+
+    def _dataset_inputs(self, guard: Guard, owners: dict[str, Any]) -> Iterator[_Pulled]:
+        """Yields the datasets that the function iterates over: its own, or those it is given."""
+        trace, scope = self._trace, self._trace.scope
+        given = {name: each for name, each in owners.items() if datasets.is_dataset(each)}
+        with_records = {name: each for name, each in given.items() if reads_records(each)}
+        scope.fed = {name: pipeline_of(dataset).end for name, dataset in with_records.items()}
+        for pipeline in pipelines_in(scope.walk()):
+            if pipeline.streams:
+                input = input_from(Input(guard.policy, in_own_loop=True), [pipeline])
+                yield _Pulled(input, [pipeline.iterator or ""])
+        scope.fed, self._tapped = {}, {}
+        for pipeline in pipelines_in(scope.walk()):
+            name = name_behind(pipeline.end) if pipeline.end else ""
+            if name not in given or name in with_records:
+                continue
+            dataset, tap = given[name], None
+            input = described(guard, dataset).unchecked_copy(in_own_loop=True)
+            if can_tap(dataset) and needs_tap(input, dataset.element_spec):
+                tap, input.is_observed = Tap(guard.process), True
+                self._tapped[trace.handles[name]] = tap.on(dataset)
+            yield _Pulled(input, [pipeline.iterator or ""], tap)
+
+    def _call_with_taps(self, call: Call, function: Any, tensors: Sequence[Any]) -> Any:
+        given, count = list(tensors), self._trace.argument_count
+        for position, dataset in self._tapped.items():
+            given[position] = datasets.variant_of(dataset)
+        options = {name: value for name, value in call.kwargs.items() if name != "captured_inputs"}
+        return call(function, given[:count], given[count:], *call.args[3:], **options)
+
+    def _loss_in(self, result: Any) -> SupportsFloat:
+        parts = [result] if isinstance(result, tf.Tensor) else tf.nest.flatten(result, True)
+        tensors = (part for part in parts if isinstance(part, tf.Tensor))
+        numbers = [each for each in tensors if each.dtype.is_floating and each.shape.rank == 0]
+        return _Loss(numbers) if numbers else NoLoss(self._trace.are_finite)
+
+
+def _iterator_inputs(guard: Guard, owners: dict[str, Any]) -> list[_Pulled]:
+    """Returns the inputs behind the iterators of a call. A distributed one has several handles."""
+    found: dict[Input, _Pulled] = {}
+    for name, owner in owners.items():
+        iteration = None if owner is None else guard.state(Iterators).iterations.get(owner)
+        if iteration:
+            input = own_input(guard, iteration.dataset, iteration.policy, via_python=False)
+            input.is_observed = iteration.tap is not None
+            earlier = found[input].iterators if input in found else ()
+            found[input] = _Pulled(input, [*earlier, name], iteration.tap)
+    return list(found.values())

@@ -1,0 +1,105 @@
+"""The verdicts on the loads of eager code, from what the tracker remembers."""
+
+from __future__ import annotations
+
+import collections
+from typing import Iterator, Sequence
+
+from ..checkpoints.check_load import check_load
+from ..checkpoints.load_report import WeightsSummary, folded
+from ..families.variables import Variable
+from ..findings import WARNING, Finding, Flags, Report
+from ..findings.text import plural
+from .events import Weights
+from .weight_tracker import ASSIGNED, LOADED, Load, WeightTracker
+
+
+def judge_load(tracker: WeightTracker, load: Load, flags: Flags) -> Report:
+    """Returns what is wrong with a load, given all else that has set the model's weights."""
+    state, own = load.state, load.state.loaded_keys
+    findings = [*state.findings, *_untracked(tracker, load)]
+    if own and all(tracker.origin(key).is_overwritten for key in own):
+        lost = [state.weights[key] for key in own]
+        findings.append(overwritten(lost, load.path, "load the weights after that reset"))
+    elif any(tracker.origin(key).start != ASSIGNED for key in state.weights):
+        variables = [
+            weight
+            if key in own or tracker.origin(key).is_initial
+            else weight._replace(start="data")
+            for key, weight in state.weights.items()
+        ]
+        findings += check_load(variables, [state.report], load.request.allow_missing, flags)
+    if load.is_known_to_script:
+        why = "the script caught TensorFlow's assertion about this, and went on"
+        findings = [finding.softened(why) for finding in findings]
+    return Report.of(findings, load.request.policy)
+
+
+def overwritten(variables: Sequence[Variable], path: str, help: str) -> Finding:
+    """Returns the finding for loaded variables that an initializer has set again."""
+    count = len(variables)
+    return Finding(
+        "weights-not-loaded",
+        f"the initializer overwrites all {plural(count, 'variable')} that the checkpoint supplies",
+        path=path,
+        name=variables[0].shown,
+        expected=count,
+        found=0,
+        count=count,
+        help=help,
+    )
+
+
+def loads_into_a_copy(tracker: WeightTracker, weights: Weights) -> Iterator[Finding]:
+    """Yields a warning for each unused load into a model like this one, which is all random.
+
+    It is no error, since the loaded model may yet be used: as a teacher, for example.
+    """
+    shapes = collections.Counter(weight.shape for weight in weights.values())
+    size = sum(weight.size for weight in weights.values())
+    for load in tracker.pending:
+        keys = load.state.loaded_keys
+        loaded = [load.state.weights[key] for key in keys]
+        is_alike = not collections.Counter(weight.shape for weight in loaded) - shapes
+        is_most = 2 * sum(weight.size for weight in loaded) > size
+        is_current = all(tracker.origin(key)[:2] == (LOADED, load.path) for key in keys)
+        if is_alike and is_most and is_current and not load.was_used:
+            yield Finding(
+                "weights-not-loaded",
+                "the model that was loaded is not the one that the step uses",
+                WARNING,
+                path=load.path,
+                expected=len(loaded),
+                found=0,
+                count=len(weights),
+                notes=(f"all {plural(len(weights), 'variable')} of the step are still random",),
+                help="load the weights after the model is built or cloned for the last time",
+            )
+
+
+def summary_of(tracker: WeightTracker, weights: Weights) -> WeightsSummary:
+    """Returns where these weights came from."""
+    origins = [tracker.origin(key) for key in weights]
+    paths = collections.Counter(str(origin.path) for origin in origins if origin.start == LOADED)
+    assigned = sum(origin.start == ASSIGNED for origin in origins)
+    new = [weight for weight, origin in zip(weights.values(), origins) if origin.is_initial]
+    return WeightsSummary(paths, assigned, new, list(weights.values()))
+
+
+def _untracked(tracker: WeightTracker, load: Load) -> Iterator[Finding]:
+    new = [w for key, w in load.state.untracked.items() if tracker.origin(key).is_initial]
+    if new:
+        yield Finding(
+            "weights-not-loaded",
+            f"{plural(len(new), 'variable')} of the model would stay random",
+            WARNING,
+            path=load.path,
+            count=len(new),
+            notes=(
+                f"not loaded: {folded(new, list(load.state.weights.values()))}",
+                "tf.train.Checkpoint neither saves nor restores Keras 3 layers that are held "
+                "in a list or a dict",
+            ),
+            help="use the model's save_weights and load_weights",
+            follows_from=("weights-not-loaded",),
+        )
