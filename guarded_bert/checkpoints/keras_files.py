@@ -78,6 +78,19 @@ def read_keras_file(
     return tensors, problems
 
 
+def value_ends(path: str) -> list[tuple[float, float]]:
+    """Returns the first and the last value of each array of floats in a weights file.
+
+    They identify an array even if a loader transposes it. Raises OSError if the storage fails.
+    """
+    file = _inside(path) if files.is_folder(path) else path
+    if file is None or not files.exists(file):
+        return []
+    shards = _shards(file)[0] if file.endswith(_INDEX_SUFFIXES) else [file]
+    contents = (_read(shard, values=True) for shard in shards)
+    return [ends for each in contents if not isinstance(each, Finding) for ends in each.ends]
+
+
 def not_keras(path: str, kind: str | None) -> Finding:
     wanted = next((w for suffix, w in _EXPECTED.items() if path.endswith(suffix)), sniff.HDF5)
     return Finding(

@@ -32,12 +32,18 @@ def open_checkpoint(path: str, flags: Flags = Flags()) -> tuple[Checkpoint | Non
     """Takes a prefix, or a folder with a state file. Without a checkpoint, there is a finding."""
     try:
         search = _Search(path, flags)
-        opened = search.in_folder() if files.is_folder(path) else search.at_prefix(path)
+        # A prefix may end in a slash, which makes its files `.index` and `.data-*` in that folder.
+        is_folder = files.is_folder(path) and not (path.endswith("/") and _is_prefix(path))
+        opened = search.in_folder() if is_folder else search.at_prefix(path)
     except (files.NeedsTensorFlow, limits.BeyondLimit) as error:
         opened = unchecked("the checkpoint", files.reason(error), path)
     except OSError as error:
         opened = unreadable(path, error)
     return (None, [opened]) if isinstance(opened, Finding) else (opened, [])
+
+
+def _is_prefix(path: str) -> bool:
+    return files.exists(path + ".index")
 
 
 def unreadable(path: str, error: OSError) -> Finding:

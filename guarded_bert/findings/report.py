@@ -147,15 +147,18 @@ def _distinct_by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 class GuardError(Exception):
     """Raised to stop a doomed job.
 
-    `report` holds the findings, and `str(error)` is the whole message.
+    Attributes:
+        report: the findings.
+        original: the text of the error that this one explains, or "". `str(error)` has both, so a
+            handler that looks for TensorFlow's own words still finds them.
     """
 
-    def __init__(self, report: Report) -> None:
-        self.report = report
-        self.args = (str(report),)
+    def __init__(self, report: Report, original: str = "") -> None:
+        self.report, self.original = report, original
+        self.args = (str(self),)
 
     def __str__(self) -> str:
-        return str(self.report)
+        return f"{self.original}\n\n{self.report}" if self.original else str(self.report)
 
     def _render_traceback_(self) -> list[str]:
         """Returns the traceback for IPython: only the user's own line and the findings."""
@@ -168,7 +171,7 @@ class GuardError(Exception):
             if "site-packages" not in f.filename and _PACKAGE_FOLDER not in f.filename
         ]
         where = [f"line {frame.lineno}: {printable(frame.line or '')}" for frame in own[-1:]]
-        return [*where, *str(self).splitlines()]
+        return [*where, *str(self.report).splitlines()]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GuardError, (self.report,)
+        return GuardError, (self.report, self.original)

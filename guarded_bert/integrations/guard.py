@@ -18,6 +18,7 @@ from ..findings import Policy
 from ..findings.policy import guards_disabled
 from ..findings.signals import is_from_signal_handler
 from .compat import versions
+from .launcher.output import show_uncaught
 from .patching import Patch, Patcher
 
 if TYPE_CHECKING:
@@ -175,6 +176,7 @@ def turn_on() -> Guard:
     if not _active:
         _active.append(Guard())
         atexit.register(_active[0].close)
+        _active[0].apply([Patch("sys", "excepthook", show_uncaught)])
         for integration in INTEGRATIONS:
             _active[0].attach(integration)
     return _active[0]

@@ -23,6 +23,8 @@ from .input_rules import check_input_end
 from .job_state import JobState
 from .shared import Shared
 
+_INDEX_RULES = ("value-out-of-range", "sequence-too-long")
+
 
 class InputChecks:
     """Each method returns its findings for the monitor to announce."""
@@ -157,7 +159,13 @@ class InputChecks:
         return report
 
     def _check_validation(self, step: Step, validation: Feed) -> Report:
+        """Checks a validation input. Only the evaluation step can show that an index is wrong."""
         report = self._check_feed(validation)
+        is_in_doubt = any(finding.rule in _INDEX_RULES for finding in report.findings)
+        if validation.own_feed and (is_in_doubt or self._is_dry_run):
+            own, validation.input.is_suspect = validation.own_feed(), False
+            report = self._check_feed(own) if own else _without_index_errors(report)
+            validation.is_checked = report.ok
         for training in step.feeds:
             check = functools.partial(data_quality.check_array_overlap, training, validation.input)
             report += Report.of(attempt("the overlap", check), validation.input.policy)
@@ -207,3 +215,9 @@ class InputChecks:
         if feed.ops and not (is_seen or is_scanning or has_findings):
             why = "the batches reach the step inside its graph"
             self._reporter.on_unchecked(Unchecked("some ids and labels", why, is_usual=True))
+
+
+def _without_index_errors(report: Report) -> Report:
+    why = "that holds for the training step; the evaluation step may differ"
+    findings = (f.softened(why) if f.rule in _INDEX_RULES else f for f in report.findings)
+    return Report(tuple(findings), report.coverage)

@@ -91,12 +91,16 @@ def check_input_end(
             asked = f"epoch {end.epoch + 1}'s {asked}"
         lost = plural(end.lost, "step")
         message = f"{name} ended after {end.taken:,} of {asked}, which loses {lost}"
-        may_be_meant = end.is_upper_limit or end.lost <= end.tolerance
+        may_be_meant = end.is_upper_limit or end.restarts or end.lost <= end.tolerance
         severity = WARNING if may_be_meant and not damage else ERROR
     else:
         return None
 
     notes = ["TensorFlow takes that for a normal end, and the job would exit 0"]
+    if end.restarts and severity == WARNING:
+        notes = [
+            "Keras starts it again for the next epoch, so the job takes fewer steps than asked"
+        ]
     if end.is_upper_limit and severity == WARNING:
         notes.append("that is fine if the number of steps is only an upper limit")
     notes += [f"now {cause.message}: {cause.path}" for cause in damage[:2]]

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import collections
-from typing import Iterator, Sequence
+from typing import Iterator, Mapping, Sequence
 
+from ..checkpoints import keras_files
 from ..checkpoints.check_load import check_load
 from ..checkpoints.load_report import WeightsSummary, folded
 from ..families.variables import Variable
 from ..findings import WARNING, Finding, Flags, Report
 from ..findings.text import plural
-from .events import Weights
+from .events import FileLoad, Fingerprint, Step, Weights
 from .weight_tracker import ASSIGNED, LOADED, Load, WeightTracker
 
 
 def judge_load(tracker: WeightTracker, load: Load, flags: Flags) -> Report:
     """Returns what is wrong with a load, given all else that has set the model's weights."""
+    tracker.confirm_origins(load)
     state, own = load.state, load.state.loaded_keys
     findings = [*state.findings, *_untracked(tracker, load)]
     if own and all(tracker.origin(key).is_overwritten for key in own):
@@ -50,11 +52,12 @@ def overwritten(variables: Sequence[Variable], path: str, help: str) -> Finding:
     )
 
 
-def loads_into_a_copy(tracker: WeightTracker, weights: Weights) -> Iterator[Finding]:
-    """Yields a warning for each unused load into a model like this one, which is all random.
+def loads_into_a_copy(tracker: WeightTracker, step: Step) -> Iterator[Finding]:
+    """Yields a warning for each unused load into a model like the step's, which is all random.
 
     It is no error, since the loaded model may yet be used: as a teacher, for example.
     """
+    weights = step.weights
     shapes = collections.Counter(weight.shape for weight in weights.values())
     size = sum(weight.size for weight in weights.values())
     for load in tracker.pending:
@@ -63,7 +66,8 @@ def loads_into_a_copy(tracker: WeightTracker, weights: Weights) -> Iterator[Find
         is_alike = not collections.Counter(weight.shape for weight in loaded) - shapes
         is_most = 2 * sum(weight.size for weight in loaded) > size
         is_current = all(tracker.origin(key)[:2] == (LOADED, load.path) for key in keys)
-        if is_alike and is_most and is_current and not load.was_used:
+        is_suspect = is_alike and is_most and is_current and not load.was_used
+        if is_suspect and not _has_values_of(load, step):
             yield Finding(
                 "weights-not-loaded",
                 "the model that was loaded is not the one that the step uses",
@@ -75,6 +79,27 @@ def loads_into_a_copy(tracker: WeightTracker, weights: Weights) -> Iterator[Find
                 notes=(f"all {plural(len(weights), 'variable')} of the step are still random",),
                 help="load the weights after the model is built or cloned for the last time",
             )
+
+
+def _has_values_of(load: Load, step: Step) -> bool:
+    """Whether a step's weights hold loaded values after all, as the model that was saved does."""
+    loaded = {load.fingerprints.get(key) for key in load.state.loaded_keys}
+    varied = (each for each in step.read_fingerprints().values() if len(set(each)) > 1)
+    return not loaded.isdisjoint(varied)
+
+
+def loaded_keys(load: FileLoad, now: Mapping[str, Fingerprint]) -> set[str]:
+    """Returns the keys of the weights that took a value from a file. `now` is what they hold.
+
+    A weight is loaded if it was seen to be assigned, or has changed, or has the file's values.
+    """
+    changed = {key for key, before in load.before.items() if now.get(key, before) != before}
+    loaded = {*load.assigned, *changed} & load.weights.keys()
+    # Reading the file pays only if these variables assign where no patch sees it, as a TPU's do.
+    if load.file and not load.assigned and loaded != load.weights.keys():
+        stored = set(keras_files.value_ends(load.file))
+        loaded.update(key for key, values in now.items() if (values[0], values[-1]) in stored)
+    return loaded & load.weights.keys()
 
 
 def summary_of(tracker: WeightTracker, weights: Weights) -> WeightsSummary:

@@ -22,6 +22,7 @@ from .events import (
     ObjectModel,
     SessionSetup,
     SessionStart,
+    Unchecked,
     Weights,
 )
 from .object_restores import ObjectRestore
@@ -60,13 +61,22 @@ class Loads:
         self._tracker.on_output_folder(folder)
 
     def before_init(
-        self, request: InitRequest, variables: Sequence[Variable], policy: Policy
+        self,
+        request: InitRequest,
+        variables: Sequence[Variable],
+        policy: Policy,
+        try_loader: Callable[[], object],
     ) -> InitPlan:
-        """Returns what `init_from_checkpoint` is to assign. Raises where TensorFlow would fail."""
+        """Returns what `init_from_checkpoint` is to assign. Raises where TensorFlow would fail.
+
+        `try_loader` makes TensorFlow's own call. It is used only to get the text of its error.
+        """
         self.before_read(request.path)
         plan = plan_init(request, variables, self._flags())
         if not guards_disabled():
-            self._reporter.judge(plan.findings, policy)
+            report = Report.of(plan.findings, policy)
+            self._try(try_loader, report)
+            self._reporter.announce(report)
         return plan
 
     def after_init(self, graph: GraphState, request: InitRequest, plan: InitPlan) -> None:
@@ -86,16 +96,33 @@ class Loads:
                 weights.close()
 
     def before_restore(
-        self, prefix: str, model: ObjectModel, request: LoadRequest, *, is_managed: bool
+        self,
+        prefix: str,
+        model: ObjectModel,
+        request: LoadRequest,
+        try_loader: Callable[[], bool],
+        *,
+        is_managed: bool,
     ) -> ObjectRestore | None:
-        """Checks a `tf.train.Checkpoint`'s file. Returns None if the file cannot be read."""
+        """Checks a `tf.train.Checkpoint`'s file. Returns None if the guard cannot read it.
+
+        Args:
+            try_loader: makes the restore, and returns whether it set any weight. It is called only
+                if there is an error, to confirm that.
+            is_managed: whether the file is in the folder where the script saves these objects.
+        """
         file, findings = open_prefix(prefix, self._flags())
-        self._reporter.judge(findings, request.policy)
-        if file is None:
-            return None
-        restore = ObjectRestore(file, request)
-        findings = restore.check(model, self._flags(), is_managed=is_managed)
-        self._reporter.judge(findings, request.policy)
+        restore = ObjectRestore(file, request) if file else None
+        if restore:
+            findings += restore.check(model, self._flags(), is_managed=is_managed)
+        report = Report.of(findings, request.policy)
+        if self._try(try_loader, report) and restore is None:
+            gap = Unchecked(
+                "the checkpoint", "TensorFlow has loaded it, but the guard cannot read it"
+            )
+            self._reporter.on_unchecked(gap, request.policy)
+        else:
+            self._reporter.announce(report)
         return restore
 
     def after_restore(
@@ -115,8 +142,14 @@ class Loads:
             model = read_model()
             return None if model is None else restore.state(model)
 
-        state = refresh()
-        return None if state is None else self._add(Load(state, restore.request, refresh, silence))
+        model = read_model()
+        if model is None:
+            return None
+        load = Load(
+            restore.state(model), restore.request, model.read_fingerprints, refresh, silence
+        )
+        load.fingerprints = model.read_fingerprints()
+        return self._add(load)
 
     def on_resume(self, load: Load, *, is_certain: bool) -> None:
         """A restore came from the folder that the script saves to. It may be only a warm start."""
@@ -137,12 +170,17 @@ class Loads:
 
     def on_file_load(self, file: FileLoad, request: LoadRequest) -> None:
         """A Keras file, a SavedModel or a download has been loaded."""
-        loaded = [weight for key, weight in file.weights.items() if key in file.loaded]
-        report, findings = model_files.report_of(file.path, file.file, loaded, file.not_finite)
+        now = file.read_fingerprints()
+        keys = load_rules.loaded_keys(file, now)
+        loaded = [weight for key, weight in file.weights.items() if key in keys]
+        listed = file.file if file.lists_unused else None
+        not_finite = file.find_not_finite(keys)
+        report, findings = model_files.report_of(file.path, listed, loaded, not_finite)
         self._reporter.judge(findings, request.policy)
         if file.builds_model:
             report, request = report._replace(chosen=True, saved=None), LoadRequest(request.policy)
-        self._add(Load(LoadState(file.weights, report), request))
+        state = LoadState(file.weights, report)
+        self._add(Load(state, request, file.read_fingerprints, fingerprints=now))
 
     def on_failed_load(
         self, path: str, error: Exception, weights: Sequence[Variable], policy: Policy
@@ -187,6 +225,17 @@ class Loads:
             *folder_rules.check_idle_resume(self._tracker, self._flags()),
         ]
         self._reporter.judge(findings, policy)
+
+    def _try(self, loader: Callable[[], object], report: Report) -> object:
+        """Lets a loader meet the report's errors, so that the GuardError has its text and class."""
+        if all(finding.rule == "checkpoint-not-finite" for finding in report.errors):
+            return None  # There is no error, or none that a loader would notice.
+        try:
+            return loader()
+        except Exception as error:
+            if not is_from_signal_handler(error):
+                self._reporter.announce(report, error)
+            raise
 
     def _add(self, load: Load) -> Load:
         state = load.state

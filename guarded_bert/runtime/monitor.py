@@ -20,6 +20,12 @@ from .session_checks import SessionWeightChecks
 from .shared import Shared
 from .stalls import watch_for_stalls
 
+_RESTORE_RULES = (
+    "resume-mismatch",
+    "checkpoint-path",
+    "checkpoint-truncated",
+    "checkpoint-corrupt",
+)
 _TPU_PATIENCE = 3  # One run there is a whole loop of steps, and the first also compiles.
 
 
@@ -102,7 +108,7 @@ class RunMonitor:
         facts = (start, state, session.restored, session.started_from, self._shared.script.flags())
         findings = attempt("the paths", lambda: setup_rules.check_paths(*facts))
         report += Report.of(findings, job.policy)
-        if start.setup.graph.workers_wait and not report.ok:
+        if not report.ok and (start.setup.graph.workers_wait or _restore_fails(start, report)):
             start.setup.graph.postponed += report
         else:
             self._announce(report)
@@ -289,7 +295,7 @@ class RunMonitor:
         self._loads.before_use(step.weights)
         is_random = bool(step.weights) and self._tracker.is_random(step.weights)
         if is_random:
-            self._judge(load_rules.loads_into_a_copy(self._tracker, step.weights))
+            self._judge(load_rules.loads_into_a_copy(self._tracker, step))
         return is_random
 
     def _begin(self, step: Step, is_random: bool) -> None:
@@ -301,6 +307,7 @@ class RunMonitor:
             self._training = step
             self._tracker.on_training(step.weights)
         self._tracker.idle_resume = None
+        self._reporter.on_new_step()
         self._passed[step] = self._tracker.load_count
         for feed in step.feeds:
             self._inputs.scan_the_rest(feed)
@@ -361,6 +368,15 @@ class RunMonitor:
             self._judge(self._inputs.check_all_was_read())
         if self._job.epochs and not self._state.steps:
             self._judge(setup_rules.check_epochs(self._job.epochs))
+
+
+def _restore_fails(start: SessionStart, report: Report) -> bool:
+    """Whether TensorFlow's own restore will meet these errors, before any hook can save.
+
+    They then wait for its error, whose text a script may look for. A TPU is too slow to start.
+    """
+    is_restoring = bool(start.restore or start.resumes) and start.tpu_master is None
+    return is_restoring and all(finding.rule in _RESTORE_RULES for finding in report.errors)
 
 
 def _with_other_causes(report: Report, others: Report) -> Report:

@@ -26,8 +26,8 @@ from .script import Script
 from .shared import Shared
 
 
-def _plain_error(report: Report, _cause: BaseException | None) -> GuardError:
-    return GuardError(report)
+def _plain_error(report: Report, cause: BaseException | None) -> GuardError:
+    return GuardError(report, "" if cause is None else str(cause))
 
 
 class Process:

@@ -29,6 +29,7 @@ class Reporter:
         self._make_error = make_error
         self._logged: dict[object, list[Finding]] = {}  # By model.
         self._raised = Report()  # The latest error, which the script may have caught.
+        self._only_explains = False  # Whether that error stands for one of the framework's own.
         self._lines: set[str] = set()
         self._batches = 0
 
@@ -58,7 +59,7 @@ class Reporter:
             return
         logged = [finding for finding in self.logged(model) if finding not in report.errors]
         news = tuple(finding for finding in report.findings if finding not in logged)
-        self.on_raised(Report(news, report.coverage))
+        self.on_raised(Report(news, report.coverage), only_explains=cause is not None)
         raise self._make_error(self._raised, cause) from cause
 
     def judge(
@@ -82,10 +83,21 @@ class Reporter:
         own = self._logged.get(model, ()) if model is not None else ()
         return [*self._logged.get(None, ()), *own]
 
-    def on_raised(self, report: Report) -> None:
+    def on_raised(self, report: Report, *, only_explains: bool = False) -> None:
         """Keeps the findings of a GuardError for the report."""
-        self._raised = report
+        self._raised, self._only_explains = report, only_explains
         self._changed()
+
+    @property
+    def script_may_go_on(self) -> bool:
+        """Whether the latest error is one that the unguarded script would get, and may handle."""
+        return self._only_explains
+
+    def on_new_step(self) -> None:
+        """A job is starting, so the script has dealt with any error of the framework's own."""
+        if self._only_explains:
+            why = "the script caught this, and went on"
+            self.on_raised(Report(tuple(each.softened(why) for each in self._raised.findings)))
 
     def on_unchecked(self, gap: Unchecked, policy: Policy | None = None) -> None:
         """Says once what has gone unchecked, and marks the report as incomplete."""

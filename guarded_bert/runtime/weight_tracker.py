@@ -14,7 +14,7 @@ from ..checkpoints.load_report import LoadReport
 from ..families.variables import Variable
 from ..findings import Finding
 from ..storage import files
-from .events import LoadRequest, Weights
+from .events import Fingerprint, LoadRequest, ReadFingerprints, Weights
 
 # How a variable got its value. The others are "random" and "constant", as in `Variable.start`.
 LOADED, ASSIGNED, TRAINED = "loaded", "data", "trained"
@@ -58,12 +58,15 @@ class Load:
 
     state: LoadState
     request: LoadRequest
+    read_fingerprints: ReadFingerprints
     # TensorFlow defers what is not built yet, so the state of a restore changes.
     refresh: Callable[[], LoadState | None] | None = None
     silence: Callable[[], None] | None = None  # Stops TensorFlow's own warnings about it.
     is_known_to_script: bool = False  # The script has caught TensorFlow's assertion about it.
     was_used: bool = False  # Its model had trained before, or has been called or saved since.
     has_stopped_a_call: bool = False
+    fingerprints: Mapping[str, Fingerprint] = dataclasses.field(default_factory=dict)  # After it.
+    left_random: Collection[str] = ()  # The keys that still had their initial values after it.
 
     @property
     def path(self) -> str:
@@ -134,6 +137,7 @@ class WeightTracker:
         """Keeps a load of eager code for the first step that uses its weights."""
         load.was_used = self.has_trained(load.state.weights)
         self._credit(load, load.state.loaded_keys)
+        load.left_random = [key for key in load.state.weights if self.origin(key).is_initial]
         self.load_count += 1
         self.pending = [*(each for each in self.pending if not _replaces(load, each)), load]
 
@@ -156,6 +160,21 @@ class WeightTracker:
         if keys is None:
             return [load for load in built if not load.has_stopped_a_call]
         return [load for load in built if not load.state.weights.keys().isdisjoint(keys)]
+
+    def confirm_origins(self, load: Load) -> None:
+        """Lets the values decide whether the script has set the weights that a load left random.
+
+        A TPU's variables are assigned where no patch sees it. And Horovod's broadcast is seen as an
+        assignment, though it leaves the first worker's values as they were.
+        """
+        now = load.read_fingerprints() if load.left_random else {}
+        for key in now.keys() & load.fingerprints.keys() & set(load.left_random):
+            has_changed = now[key] != load.fingerprints[key]
+            is_constant = len(set(now[key])) == 1  # Assigning zeros to zeros changes nothing.
+            if has_changed and key not in self._origins:
+                self._origins[key] = Origin(ASSIGNED)
+            elif not (has_changed or is_constant) and self.origin(key).start == ASSIGNED:
+                del self._origins[key]
 
     def on_judged(self, loads: Collection[Load]) -> None:
         self.pending = [load for load in self.pending if load not in loads]

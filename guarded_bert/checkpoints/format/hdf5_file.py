@@ -40,7 +40,7 @@ def _read(file: Any, values: bool) -> FileContents:
         lambda path, info: paths.append(path) if info.type == h5py.h5o.TYPE_DATASET else None,
         info=True,
     )
-    weights = FileContents([], [])
+    weights = FileContents([], [], [])
     for path in paths:
         stored = h5py.h5d.open(file.id, path)
         shape, dtype = stored.shape, stored.dtype
@@ -60,8 +60,7 @@ def _read(file: Any, values: bool) -> FileContents:
             blocks = (dataset[at] for at in _blocks(shape, 4 * MIB // dtype.itemsize))
             if is_bfloat16:
                 blocks = (floats.from_bytes(block.tobytes(), "bfloat16") for block in blocks)
-            if not all(map(floats.are_usable, blocks)):
-                weights.not_finite.append(name)
+            weights.add_values(name, blocks)
     return weights
 
 

@@ -34,14 +34,15 @@ def read_safetensors(path: str, values: bool) -> FileContents:
             raise Truncated(size, expected)
         if size > expected:  # The format forbids it, and its library refuses the file.
             raise Malformed(f"it has {size:,} bytes, but its tensors end at {expected:,}")
-        not_finite = []
-        for begin, end, tensor in entries if values else ():
-            if tensor.shape and tensor.dtype in floats.FLOAT_TYPES:
+        contents = FileContents([tensor for _, _, tensor in entries], [], [])
+        for begin, end, tensor in entries:
+            if values and tensor.shape and tensor.dtype in floats.FLOAT_TYPES:
                 file.seek(start + begin)
                 blocks = (file.read(min(block, end - at)) for at in range(begin, end, block))
-                if not all(floats.are_usable(floats.from_bytes(b, tensor.dtype)) for b in blocks):
-                    not_finite.append(tensor.name)
-    return FileContents([tensor for _, _, tensor in entries], not_finite)
+                contents.add_values(
+                    tensor.name, (floats.from_bytes(b, tensor.dtype) for b in blocks)
+                )
+    return contents
 
 
 def _entries(header: bytes) -> list[tuple[int, int, Variable]]:

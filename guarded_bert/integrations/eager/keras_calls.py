@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import weakref
@@ -17,7 +18,8 @@ from ..tf_data.inputs import names_in
 from ..tf_data.tap import Tap, can_tap, needs_tap
 from .keras_inputs import describe_inputs
 from .traces import Trace
-from .variables import finiteness, weights_by_key
+from .validation import Validation, trace_test_step
+from .variables import fingerprints, finiteness, weights_by_key
 
 MODES = {"fit": TRAIN, "evaluate": EVALUATE, "predict": PREDICT}
 EAGER_STEPS = Unchecked("the ids and labels of eager steps", "they have no graph", is_usual=True)
@@ -103,9 +105,11 @@ class KerasCall:
         self.is_validating = False
         self._main: Input | None = None
         self._validation: Input | None = None
+        self._spec: Any = None  # The element spec of the main input.
         self._taps: dict[Input, Tap] = {}
         self._steps: dict[tuple[Input, Trace | None], Step] = {}
         self._epoch = 0
+        self._short_epoch: int | None = None  # The latest in which the main input ran out.
         self._taken = {False: 0, True: 0}  # The steps of this pass, by whether it validates.
         self._has_ended = {False: False, True: False}  # Whether its input's end has been reported.
         self._has_announced_step = False
@@ -205,7 +209,7 @@ class KerasCall:
         """Returns the dataset, with a tap if that is the only way to see what the step gets."""
         with self._guard.process.checking("the batches", self._job.policy):
             spec = getattr(dataset, "element_spec", None)
-            input.names = input.names or names_in(spec)
+            input.names, self._spec = input.names or names_in(spec), self._spec or spec
             is_single = type(self.model.distribute_strategy).__name__.startswith("_Default")
             input.is_observed = is_single and keras.passes_batches(self.model)
             if not input.is_observed and can_tap(dataset) and needs_tap(input, spec):
@@ -221,8 +225,13 @@ class KerasCall:
         feed = Feed(input, trace.indices, trace.components())
         step = self._steps[input, trace] = self._new_step(input, [feed])
         if step.trains and self._validation:
-            step.validation = [feed.for_validation(self._validation)]
+            step.validation = [self._held(self._validation).feed(self._guard, feed)]
         return step
+
+    def _held(self, input: Input) -> Validation:
+        spec = getattr(self._arguments.get("validation_data"), "element_spec", None) or self._spec
+        trace_step = functools.partial(trace_test_step, self.model, spec, input)
+        return Validation(input, trace_step, functools.partial(keras.weights_of, self.model))
 
     def _step_without_graph(self, unchecked: Sequence[Unchecked] = (EAGER_STEPS,)) -> Step:
         """Returns the step of a model that runs eagerly, which has no weights until it has run."""
@@ -236,6 +245,7 @@ class KerasCall:
     def _new_step(self, input: Input, feeds: Sequence[Feed]) -> Step:
         variables = keras.weights_of(self.model)
         step = Step(input.mode, feeds, weights_by_key(variables))
+        step.read_fingerprints = lambda: fingerprints(keras.weights_of(self.model))()
         if step.trains:
             step.weights_are_finite = finiteness(variables)
         return step
@@ -249,10 +259,13 @@ class KerasCall:
         taken = self._taken[self.is_validating]
         if not taken and each > 1 and error:
             taken = 1  # A call of several steps may have had some batches before it failed.
-        lost = 0
+        end = InputEnd(taken, asked, tolerance=each, epoch=self._epoch)
         if asked and taken < asked:
-            # Keras 2 gives up the later epochs too, and Keras 3 starts the input again.
-            later = self._arguments.get("epochs", 1) - self._epoch - 1
-            lost = asked - taken + (0 if keras.is_keras_3(self.model) else later * asked)
-        end = InputEnd(taken, asked, lost, tolerance=each, epoch=self._epoch)
+            was_restarted, self._short_epoch = self._short_epoch == self._epoch - 1, self._epoch
+            if keras.is_keras_3(self.model) and (taken or not was_restarted):
+                end = end._replace(lost=asked - taken, restarts=True)
+            else:  # The later epochs are lost too.
+                end = end._replace(
+                    lost=asked * (self._arguments.get("epochs", 1) - self._epoch) - taken
+                )
         self.monitor.on_input_end(end, error)

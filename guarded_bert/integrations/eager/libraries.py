@@ -8,13 +8,15 @@ from typing import Any
 
 from ...jobs.model_files import weights_file
 from ...records.expectation import EVALUATE
-from ..compat import datasets
+from ...runtime.events import Fingerprint
+from ..compat import datasets, tf
 from ..guard import Guard
 from ..patching import Call, Patch
 from .dataset_inputs import described
-from .loading import request_for
+from .loading import noting_initial_values, request_for
 from .loops import Loops
-from .model_files import report_load, watched_load
+from .model_files import load_into, watched_load
+from .validation import Validation
 
 
 def patches(package: str) -> list[Patch]:
@@ -33,11 +35,16 @@ def _from_pretrained(
     if request is None:
         return call()
     path = os.fspath(pretrained_model_name_or_path)
-    result, assigned = watched_load(guard, call, path, request)
+    before: dict[str, Fingerprint] = {}
+    with noting_initial_values(before):
+        result, assigned = watched_load(guard, call, path, request)
     model = result[0] if isinstance(result, tuple) else result  # With output_loading_info.
     file = weights_file(path)
     # PyTorch's names and shapes say nothing of what is unused.
-    report_load(guard, path, file if str(file).endswith(".h5") else None, model, assigned, request)
+    load = load_into(model, path, assigned)._replace(
+        before=before, file=file, lists_unused=str(file).endswith(".h5")
+    )
+    guard.process.loads.on_file_load(load, request)
     return result
 
 
@@ -54,11 +61,16 @@ def _load_from_hub(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
 
 def _train_and_evaluate(guard: Guard, call: Call, controller: Any, *_: Any, **__: Any) -> Any:
     """Has the input of Model Garden's evaluator checked before the first training step."""
-    dataset = getattr(controller.evaluator, "eval_dataset", None)
+    dataset: Any = getattr(controller.evaluator, "eval_dataset", None)
     if not (guard.covers_all and datasets.datasets_behind(dataset)):
         return call()
     loops, input = guard.state(Loops), described(guard, dataset)
-    loops.validation = input.unchecked_copy(mode=EVALUATE, is_validation=True)
+
+    def trace_step() -> Any:
+        return tf.function(controller.evaluator.eval_step).get_concrete_function(iter(dataset))
+
+    validation = input.unchecked_copy(mode=EVALUATE, is_validation=True)
+    loops.validation = Validation(validation, trace_step)
     try:
         return call()
     finally:

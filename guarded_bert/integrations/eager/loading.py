@@ -5,15 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
-import numpy
-
-from ...runtime.events import LoadRequest
+from ...runtime.events import Fingerprint, LoadRequest
 from ...storage import files
-from ..compat import datasets, objects, tf
+from ..compat import objects, tf
 from ..guard import Guard
 from ..patching import Call
+from .variables import fingerprint, fingerprints
 
 RANDOM_INITIALIZERS = (
     "Orthogonal",
@@ -22,7 +21,6 @@ RANDOM_INITIALIZERS = (
     "TruncatedNormal",
     "VarianceScaling",
 )
-_FINGERPRINT_VALUES = 8
 
 
 class _Loading(threading.local):
@@ -34,7 +32,7 @@ class _InitialValues:
     """The fingerprints of what random initializers have made since a load."""
 
     def __init__(self) -> None:
-        self.fingerprints: set[bytes] = set()
+        self.fingerprints: set[Fingerprint] = set()
 
 
 def is_loading(guard: Guard) -> bool:
@@ -87,13 +85,14 @@ def on_assign(guard: Guard, call: Call, variable: Any, value: Any, *_: Any, **__
     result, assigned = call(), guard.state(_Loading).assigned
     if assigned is None and not (guard.covers_all or guard.process.loads.are_pending):
         return result
-    if not (variable.shape.rank and variable.dtype.is_floating and tf.executing_eagerly()):
+    is_array = variable.shape.rank and variable.shape.num_elements() != 0
+    if not (is_array and variable.dtype.is_floating and tf.executing_eagerly()):
         return result
     if assigned is not None:
         assigned.add(objects.key_of(variable))
         return result
     initial = guard.state(_InitialValues).fingerprints
-    is_initial = bool(initial) and _fingerprint(variable) in initial
+    is_initial = bool(initial) and fingerprint(variable) in initial
     guard.process.loads.on_assign(objects.key_of(variable), is_initial_value=is_initial)
     return result
 
@@ -103,10 +102,20 @@ def on_random_initializer(guard: Guard, call: Call, *_: Any, **__: Any) -> Any:
     value, initial = call(), guard.state(_InitialValues).fingerprints
     if not guard.process.loads.are_pending:
         initial.clear()
-    elif not is_loading(guard) and hasattr(value, "numpy"):
-        initial.add(_fingerprint(value))
+    elif not is_loading(guard) and hasattr(value, "numpy") and value.shape.num_elements():
+        initial.add(fingerprint(value))
     return value
 
 
-def _fingerprint(value: Any) -> bytes:
-    return numpy.asarray(datasets.view(tf.reshape(value, [-1])[:_FINGERPRINT_VALUES])).tobytes()
+@contextlib.contextmanager
+def noting_initial_values(known: dict[str, Fingerprint]) -> Iterator[None]:
+    """Returns a context that adds the fingerprint of each variable that is made inside it."""
+
+    def create(next_creator: Callable[..., Any], **options: Any) -> Any:
+        variable = next_creator(**options)
+        if tf.executing_eagerly():
+            known.update(fingerprints([variable])())
+        return variable
+
+    with tf.variable_creator_scope(create):
+        yield

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from typing import Any
+from typing import Any, Collection, Sequence
 
-from ...runtime.events import FileLoad, LoadRequest
+from ...runtime.events import FileLoad, LoadRequest, Weights
 from ...storage import files
 from ..compat import keras, objects
 from ..guard import Guard
 from ..patching import Call
 from .loading import loading, prefix_in, request_for, requesting
 from .trees import LiveTree
-from .variables import not_finite, weights_by_key, weights_by_layer
+from .variables import fingerprints, not_finite, weights_by_key, weights_by_layer
 
 
 def on_load_weights(guard: Guard, call: Call, model: Any, filepath: Any, *_: Any, **__: Any) -> Any:
@@ -23,8 +24,10 @@ def on_load_weights(guard: Guard, call: Call, model: Any, filepath: Any, *_: Any
     if keras.reads_checkpoints(model) and files.exists(prefix_in(path) + ".index"):
         with requesting(guard, request):  # The patch of Checkpoint.read takes it from here.
             return call()
+    before = fingerprints(keras.weights_of(model))()
     result, assigned = watched_load(guard, call, path, request, model)
-    report_load(guard, path, path, model, assigned, request)
+    load = load_into(model, path, assigned)._replace(before=before, file=path)
+    guard.process.loads.on_file_load(load, request)
     return result
 
 
@@ -65,13 +68,9 @@ def watched_load(
         raise
 
 
-def report_load(
-    guard: Guard, path: str, file: str | None, model: Any, assigned: set[str], request: LoadRequest
-) -> None:
-    """Reports a load into a Keras model. `file` holds the weights, if it is known which does."""
-    taken = [v for v in keras.weights_of(model) if objects.key_of(v) in assigned]
-    load = FileLoad(path, weights_by_layer(model), assigned, not_finite(taken), file)
-    guard.process.loads.on_file_load(load, request)
+def load_into(model: Any, path: str, assigned: Collection[str]) -> FileLoad:
+    """Describes a load into a Keras model."""
+    return _file_load(path, keras.weights_of(model), weights_by_layer(model), assigned)
 
 
 def _report_whole(guard: Guard, path: str, model: Any, request: LoadRequest) -> None:
@@ -82,5 +81,16 @@ def _report_whole(guard: Guard, path: str, model: Any, request: LoadRequest) -> 
         variables = LiveTree(objects.hold_object(model)).weights
         weights = weights_by_key(variables)
     file = path if path.endswith(".keras") else None  # Keras never checks an archive's checksum.
-    load = FileLoad(path, weights, weights.keys(), not_finite(variables), file, builds_model=True)
-    guard.process.loads.on_file_load(load, request)
+    load = _file_load(path, variables, weights, weights.keys())
+    guard.process.loads.on_file_load(load._replace(file=file, builds_model=True), request)
+
+
+def _file_load(
+    path: str, variables: Sequence[Any], weights: Weights, assigned: Collection[str]
+) -> FileLoad:
+    find = functools.partial(_not_finite_among, variables)
+    return FileLoad(path, weights, assigned, {}, fingerprints(variables), find)
+
+
+def _not_finite_among(variables: Sequence[Any], keys: Collection[str]) -> list[str]:
+    return not_finite(variable for variable in variables if objects.key_of(variable) in keys)

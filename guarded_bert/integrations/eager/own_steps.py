@@ -94,9 +94,10 @@ class OwnStep:
         for feed in feeds:
             feed.input.mode = mode or feed.input.mode
         step = self._step = Step(mode, feeds, trace.weights, weights_are_finite=trace.are_finite)
+        step.read_fingerprints = trace.read_fingerprints
         validation = guard.state(Loops).validation
         if validation and trace.trains and feeds:
-            step.validation = [feeds[0].for_validation(validation)]
+            step.validation = [validation.feed(guard, feeds[0])]
         return step
 
     def _given(self, guard: Guard, tensors: Sequence[Any]) -> tuple[list[Feed], Feed | None]:

@@ -16,7 +16,7 @@ from ..guard import Guard, turn_on
 from ..patching import Call
 from .loading import loading, prefix_in, request_for, requesting
 from .trees import LiveTree
-from .variables import describe, weights_by_key
+from .variables import describe, fingerprints, weights_by_key
 
 
 class _Restores:
@@ -71,12 +71,25 @@ def on_restore(
     objects.wait_for_saves(checkpoint)  # It may be saving that very file in the background.
     root = objects.hold(checkpoint)
     is_managed = state.folders.get(checkpoint) == files.absolute(os.path.dirname(path) or ".")
+    statuses: list[Any] = []
+
+    def run_restore() -> Any:
+        if not statuses:
+            with loading(guard):
+                statuses.append(call())
+        return statuses[0]
+
+    def try_restore() -> bool:
+        objects.silencer(run_restore())()
+        return bool(_model_of(root, objects.restore_id(run_restore())).restored)
+
     model = _model_of(root, restore_id=None)
-    checked = loads.before_restore(prefix_in(path), model, request, is_managed=is_managed)
+    checked = loads.before_restore(
+        prefix_in(path), model, request, try_restore, is_managed=is_managed
+    )
+    status = run_restore()
     if checked is None:
-        return call()
-    with loading(guard):
-        status = call()
+        return status
     read_model = functools.partial(_model_if_alive, root, objects.restore_id(status))
     load = loads.after_restore(checked, read_model, objects.silencer(status))
     if load:
@@ -134,4 +147,5 @@ def _model_of(root: objects.Held, restore_id: int | None) -> ObjectModel:
         {node: describe(variable) for node, variable in variables.items()},
         restored,
         weights_by_key(live.untracked),
+        fingerprints(variables.values()),
     )

@@ -15,7 +15,7 @@ from .loading import is_loading
 from .loops import Loops
 from .own_steps import OwnSteps
 from .traces import Traces, has_a_matrix
-from .variables import finiteness, variables_of, weights_by_key
+from .variables import fingerprints, finiteness, variables_of, weights_by_key
 
 
 class _EagerSteps:
@@ -91,6 +91,7 @@ def _eager_step(guard: Guard, keys: frozenset[str], variables: list[Any]) -> Ste
             [Feed(input, NoGraph(), {}) for input in inputs],
             weights_by_key(variables),
             weights_are_finite=finiteness(variables),
+            read_fingerprints=fingerprints(variables),
             unchecked=[EAGER_STEPS],
         )
     return known[keys]

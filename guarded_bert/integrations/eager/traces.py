@@ -16,7 +16,7 @@ from ..graph.index_ops import GraphIndexOps
 from ..graph.nodes import Scope
 from ..guard import Guard
 from ..tf_data.inputs import is_none
-from .variables import describe, finiteness, variables_of, weights_by_key
+from .variables import describe, fingerprints, finiteness, variables_of, weights_by_key
 
 _COMPUTES = re.compile("MatMul|Einsum|Gather|Conv|CrossEntropy")
 
@@ -57,6 +57,7 @@ class Trace:
         self.weights = weights_by_key(v for v in variables if v.trainable or model_weights)
         self.keys = frozenset(self.weights)
         self.are_finite = finiteness(used)
+        self.read_fingerprints = fingerprints(used)
         self.sources = sorted({source for op in self.indices.ops for source in op.needs})
         # By placeholder, where in a call the iterators and datasets are.
         self.handles = {

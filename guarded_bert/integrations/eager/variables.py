@@ -7,11 +7,16 @@ import re
 import weakref
 from typing import Any, Callable, Iterable, Iterator
 
+import numpy
+
 from ...checkpoints.object_tree import is_weight
 from ...families.variables import Variable
+from ...runtime.events import Fingerprint, ReadFingerprints
 from ..compat import keras, objects, tf
 from ..guard import Guard
 from ..patching import Call
+
+_FINGERPRINT_VALUES = 8
 
 
 class _Mirrored:
@@ -86,6 +91,35 @@ def finiteness(variables: Iterable[Any]) -> Callable[[], bool | None]:
             return None if any(each is None for each in alive) else not not_finite(alive)
 
     return are_finite
+
+
+def fingerprint(value: Any) -> Fingerprint:
+    """Returns a few evenly spaced values of a variable or a tensor, with its first and its last."""
+    flat = tf.reshape(value, [-1])
+    places = numpy.linspace(0, flat.shape[0] - 1, _FINGERPRINT_VALUES).astype("int64")
+    return tuple(numpy.nan_to_num(tf.gather(flat, places).numpy().astype("float64")).tolist())
+
+
+def _has_values(variable: Variable) -> bool:
+    return is_weight(variable) and variable.size > 0
+
+
+def fingerprints(variables: Iterable[Any]) -> ReadFingerprints:
+    """Returns a function that reads the fingerprints of those weights that are still alive."""
+    references = {
+        objects.key_of(variable): weakref.ref(objects.parts_of(variable)[0])
+        for variable in variables
+        if _has_values(describe(variable))
+    }
+
+    def read() -> dict[str, Fingerprint]:
+        alive = {key: reference() for key, reference in references.items()}
+        with tf.init_scope():
+            return {
+                key: fingerprint(each.value()) for key, each in alive.items() if each is not None
+            }
+
+    return read
 
 
 def on_mirrored(guard: Guard, call: Call, variable: Any, *_: Any, **__: Any) -> None:

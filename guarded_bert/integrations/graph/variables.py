@@ -10,6 +10,7 @@ from ..compat import tf, variables
 
 _MOST_INITIALIZER_OPS = 64
 # Ops whose values come from outside an initializer. Each is the start of an op's type.
+_SOURCES_OF_VALUES = ("VariableV2", "VarHandleOp", "Placeholder", "RestoreV2", "LoadAndRemap")
 _OUTSIDE_VALUES = (
     "RestoreV2",
     "Placeholder",
@@ -69,11 +70,23 @@ def static_text(tensor: Any) -> list[str] | None:
     return [os.fsdecode(text) for text in ([value] if isinstance(value, bytes) else value.flat)]
 
 
+def is_computed_from_itself(assignment: Any) -> bool:
+    """Whether an op sets a variable to a function of its own value alone, as a broadcast does."""
+    ops = list(_ops_behind(assignment))
+    sources = [op for op in ops if op.type.startswith(_SOURCES_OF_VALUES)]
+    return sources == [assignment.inputs[0].op] and _start_made_by(ops) == "constant"
+
+
 def start_given_by(assignment: Any) -> str:
     """Returns what an assignment gives a variable: "random", "constant" or "data"."""
     ops = list(_ops_behind(assignment))
     if any(op.type.startswith(_OUTSIDE_VALUES) for op in ops):
         return "data"
+    return _start_made_by(ops)
+
+
+def _start_made_by(ops: list[Any]) -> str:
+    """Returns the kind of values that these ops make up by themselves."""
     if any("Random" in op.type or "TruncatedNormal" in op.type for op in ops):
         return "random"
     arrays = (

@@ -74,7 +74,7 @@ class Job:
 
     def _on_change(self) -> None:
         self._save_report()
-        if self.dry_run:
+        if self.dry_run and not self._guard.process.reporter.script_may_go_on:
             self.dry_run.fail_on_errors()
 
     def _save_report(self, code: int | None = None, report: Report | None = None) -> None:

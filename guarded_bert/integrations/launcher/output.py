@@ -1,16 +1,18 @@
-"""The last output of a process that the guard ends."""
+"""The last output of a process that ends on an error."""
 
 from __future__ import annotations
 
 import gc
 import io
 import sys
+from types import TracebackType
 
-from ...findings import ERROR, Report
+from ...findings import ERROR, GuardError, Report
 from ...findings.console import complain
 from ...findings.render import render
 from ...findings.signals import suppress
 from ...findings.text import clip, printable
+from ..patching import Call
 
 
 def show(report: Report, cause: BaseException | None = None) -> None:
@@ -30,3 +32,30 @@ def flush_files() -> None:
     for file in (sys.stdout, sys.stderr, *files):
         with suppress(Exception):
             file.flush()
+
+
+def show_uncaught(
+    guard: object,
+    call: Call,
+    kind: type[BaseException],
+    error: BaseException,
+    frames: TracebackType | None,
+) -> None:
+    """Shows a GuardError as its findings, and any other error without the patches' frames."""
+    if isinstance(error, GuardError):
+        show(error.report, error.__cause__)
+    else:
+        frames = _without_our_frames(frames)
+        call(kind, error.with_traceback(frames), frames)
+
+
+def _without_our_frames(frames: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while frames:
+        module = str(frames.tb_frame.f_globals.get("__name__"))
+        if not module.startswith("guarded_bert.integrations"):
+            kept.append(frames)
+        frames = frames.tb_next
+    for each in reversed(kept):
+        frames = TracebackType(frames, each.tb_frame, each.tb_lasti, each.tb_lineno)
+    return frames

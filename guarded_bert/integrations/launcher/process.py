@@ -69,17 +69,14 @@ def _show_uncaught(
     error: BaseException,
     frames: TracebackType | None,
 ) -> None:
-    """Shows the findings that explain an uncaught error, or else its usual traceback."""
+    """Looks for the cause of an uncaught error, and shows that if it is found."""
     if job and job.dry_run:
         job.dry_run.on_error(error)
     explained = _explanation(guard, error, job) if isinstance(error, Exception) else None
-    if explained is error:
-        show(explained.report, error.__cause__)
-    elif explained:
-        show(explained.report, error)
+    if explained is None or explained is error:
+        call()
     else:
-        frames = _without_our_frames(frames)
-        call(kind, error.with_traceback(frames), frames)
+        show(explained.report, error)
 
 
 def _explanation(guard: Guard, error: Exception, job: Job | None) -> GuardError | None:
@@ -95,18 +92,6 @@ def _explanation(guard: Guard, error: Exception, job: Job | None) -> GuardError 
     except GuardError as explained:
         return explained
     return error if isinstance(error, GuardError) else None
-
-
-def _without_our_frames(frames: TracebackType | None) -> TracebackType | None:
-    kept = []
-    while frames:
-        module = str(frames.tb_frame.f_globals.get("__name__"))
-        if not module.startswith("guarded_bert.integrations"):
-            kept.append(frames)
-        frames = frames.tb_next
-    for each in reversed(kept):
-        frames = TracebackType(frames, each.tb_frame, each.tb_lasti, each.tb_lineno)
-    return frames
 
 
 def _at_exit(guard: Guard, pid: int, job: Job | None) -> None:

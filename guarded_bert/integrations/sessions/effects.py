@@ -9,7 +9,7 @@ from typing import Any, Collection, Mapping, NamedTuple, Sequence
 from ..compat import tf
 from ..compat.variables import saved_as
 from ..graph.pipeline import ITERATOR_INITS
-from ..graph.variables import start_given_by, static_text
+from ..graph.variables import is_computed_from_itself, start_given_by, static_text
 
 _ASSIGNS = ("Assign", "AssignVariableOp")
 _NO_READS = (*_ASSIGNS, "IsVariableInitialized", "VarIsInitializedOp")
@@ -75,7 +75,7 @@ def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
     return Effects(
         ops=ops.keys(),
         reads=reads,
-        writes=[] if is_step else _assignments(ops, variables),
+        writes=[] if is_step else _assignments(ops, variables, fed),
         starts=[op.name for op in ops.values() if op.type in ITERATOR_INITS],
         is_step=is_step,
         trains=is_step and any(name in trainable for name in updated),
@@ -88,12 +88,18 @@ def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
     )
 
 
-def _assignments(ops: Mapping[str, Any], variables: Mapping[str, Any]) -> list[Assignment]:
-    """Describes the ops that assign to one of the variables. Both are given by op name."""
+def _assignments(
+    ops: Mapping[str, Any], variables: Mapping[str, Any], fed: Collection[str]
+) -> list[Assignment]:
+    """Describes the ops that assign to one of the variables. Both are given by op name.
+
+    Horovod's broadcast is left out: random weights are no less random for it.
+    """
     return [
-        _describe_assignment(variables[op.inputs[0].op.name], op)
+        _describe_assignment(variables[op.inputs[0].op.name], op, fed)
         for op in ops.values()
         if op.type in _ASSIGNS and op.inputs[0].op.name in variables
+        if op.inputs[1].op.name in fed or not is_computed_from_itself(op)
     ]
 
 
@@ -114,9 +120,11 @@ def _ops_to_run(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any
     return ops
 
 
-def _describe_assignment(variable: Any, assignment: Any) -> Assignment:
+def _describe_assignment(variable: Any, assignment: Any, fed: Collection[str]) -> Assignment:
     """Returns where an op that assigns to a variable takes its value from."""
     value = assignment.inputs[1]
+    if value.op.name in fed:  # `Variable.load` feeds the initializer its value.
+        return Assignment(variable, "data")
     while value.op.type == "Identity":
         value = value.op.inputs[0]
     names = static_text(value.op.inputs[1]) if value.op.type == "RestoreV2" else None

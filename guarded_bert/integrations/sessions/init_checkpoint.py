@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import Any, Callable, Collection, Mapping, Sequence
 
@@ -77,24 +78,25 @@ def _load(guard: Guard, request: InitRequest, assignment_map: Any, load: Load) -
     """Plans a load and has `load` make it. If the guard fails, TensorFlow gets the map as it is."""
     loads, building, plan = guard.process.loads, guard.state(Building), None
     mapping = assignment_map if isinstance(assignment_map, Mapping) else list(assignment_map)
-    with guard.process.checking("init_from_checkpoint", request.policy):
-        graph, policy = cover_graph(guard, request.policy)
-        requests, unknown = resolve(mapping)
-        wanted = [(describe(each.parts[0], trainable=True), each.tensor) for each in requests]
-        model = [v for v, _ in wanted] if tf.executing_eagerly() else graph_variables()
-        request = request._replace(
-            wanted=wanted,
-            unknown=unknown,
-            chosen=building.is_warm_starting,
-            resumed=_resumed(guard),
-        )
-        plan = loads.before_init(request, model, policy)
+    load_as_given = functools.partial(load, request.path, mapping)
     building.is_loading = True
     try:
+        with guard.process.checking("init_from_checkpoint", request.policy):
+            graph, policy = cover_graph(guard, request.policy)
+            requests, unknown = resolve(mapping)
+            wanted = [(describe(each.parts[0], trainable=True), each.tensor) for each in requests]
+            model = [v for v, _ in wanted] if tf.executing_eagerly() else graph_variables()
+            request = request._replace(
+                wanted=wanted,
+                unknown=unknown,
+                chosen=building.is_warm_starting,
+                resumed=_resumed(guard),
+            )
+            plan = loads.before_init(request, model, policy, load_as_given)
         if plan and plan.assignment:
             _assign(load, plan.load.path, plan.assignment, requests)
         else:
-            load(request.path, mapping)
+            load_as_given()
     finally:
         building.is_loading = False
     if plan:

@@ -19,11 +19,12 @@ from ..compat import sessions, tf
 from ..graph.variables import describe, static_text
 from ..guard import Guard
 from ..patching import Call
-from .effects import Effects, effects_of, leaves, named
+from .effects import Assignment, Effects, effects_of, leaves, named
 from .graph_states import blank_input
 from .inputs import SessionInputs, StepInputs
 
 _MOST_KINDS_OF_RUN = 256  # A loop may make a new op each time.
+_FINGERPRINT_VALUES = 8
 NO_INPUTS = StepInputs((), None)
 
 _QUEUE_RUNNERS = Unchecked(
@@ -64,16 +65,14 @@ class GuardedSession:
         # The thread that runs the job's steps. Others, such as queue runners, only feed it.
         self._main_thread: int | None = None
         self._steps_taken = 0
+        self._has_loads = graph in guard.graphs  # Whether a checkpoint is meant to supply weights.
         self._lock = threading.RLock()
 
     def run(self, call: Call, session: Any, fetches: Any, feed_dict: Any, *rest: Any) -> Any:
         """Makes one call of `session.run`."""
         run, fed = self._run_of(fetches, feed_dict)
         if not run.effects.is_step:
-            result = self._call(call, session, run.effects, fed)
-            if run.effects.starts or run.effects.writes:
-                self._after_preparing(run.effects, fed)
-            return result
+            return self._prepare(call, session, run.effects, fed)
         step, inputs = self._step_of(session, run, fed)
         wanted = self.monitor.before_step(step, [_fed_batch(inputs.fed, fed)] if inputs.fed else ())
         watched = [
@@ -115,7 +114,7 @@ class GuardedSession:
         except Exception as error:
             restores = [write for write in effects.writes if write.tensor]
             if restores:
-                self.monitor.on_write(self._writes(effects, fed), error)
+                self.monitor.on_write(self._writes(effects.writes, fed), error)
             # Saver.restore catches its own errors, and many a script tries one and goes on without.
             is_a_savers = any(write.prefix.op.name in fed for write in restores)
             if not (is_a_savers or is_end(error)):
@@ -210,18 +209,34 @@ class GuardedSession:
         weights = self.graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)
         return all(numpy.isfinite(session.run(weight)).all() for weight in weights)
 
-    def _after_preparing(self, effects: Effects, fed: Mapping[str, Any]) -> None:
-        """After a run that has started iterators or set variables."""
-        with self._lock:
-            before = self._inputs.version
-            self._inputs.on_start(effects, fed)
-            if self._inputs.version != before:
-                self._step_inputs.clear()
-                self._steps.clear()
-            if effects.writes:
-                self.monitor.on_write(self._writes(effects, fed))
+    def _prepare(self, call: Call, session: Any, effects: Effects, fed: Mapping[str, Any]) -> Any:
+        """Makes a run that is no step, but may start iterators or set variables."""
+        by_script = [w.variable for w in effects.writes if w.start == "data" and not w.tensor]
+        doubted = by_script if self._has_loads and not self._steps_taken else []
+        before = [_fingerprint(session, variable) for variable in doubted]
+        result = self._call(call, session, effects, fed)
+        # A script that broadcasts or copies weights through NumPy may assign what was there.
+        unchanged = [
+            variable.op.name
+            for variable, values in zip(doubted, before)
+            if values and values == _fingerprint(session, variable)
+        ]
+        writes = [write for write in effects.writes if write.variable.op.name not in unchanged]
+        if effects.starts or writes:
+            with self._lock:
+                self._on_start(effects, fed)
+                self._has_loads |= any(write.tensor for write in writes)
+                self.monitor.on_write(self._writes(writes, fed))
+        return result
 
-    def _writes(self, effects: Effects, fed: Mapping[str, Any]) -> list[Write]:
+    def _on_start(self, effects: Effects, fed: Mapping[str, Any]) -> None:
+        before = self._inputs.version
+        self._inputs.on_start(effects, fed)
+        if self._inputs.version != before:  # An iterator now reads other files.
+            self._step_inputs.clear()
+            self._steps.clear()
+
+    def _writes(self, assignments: Sequence[Assignment], fed: Mapping[str, Any]) -> list[Write]:
         def path_in(tensor: Any) -> str | None:
             given = fed.get(tensor.op.name)
             if isinstance(given, (str, bytes)):
@@ -231,13 +246,25 @@ class GuardedSession:
         with self.graph.as_default():
             return [
                 Write(describe(variable), start, tensor, path_in(prefix) if tensor else None)
-                for variable, start, tensor, prefix in effects.writes
+                for variable, start, tensor, prefix in assignments
             ]
 
 
 def is_end(error: Exception) -> bool:
     """Whether an error is the end of an input. A short file gives an OutOfRangeError too."""
     return isinstance(error, tf.errors.OutOfRangeError) and "End of sequence" in error.message
+
+
+def _fingerprint(session: Any, variable: Any) -> list[float]:
+    """Returns a few of a variable's values. It returns none if those are alike, or are not set."""
+    if not variable.dtype.is_floating:
+        return []
+    try:
+        values = numpy.ravel(session.run(variable))
+    except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
+        return []
+    some = values[:: values.size // _FINGERPRINT_VALUES + 1].tolist()
+    return some if len(set(some)) > 1 else []
 
 
 def _is_taken(tensors: Sequence[Any], effects: Effects) -> bool:

@@ -35,7 +35,16 @@ from .jobs import (
     TpuSetup,
     Unchecked,
 )
-from .weights import FileLoad, InitRequest, LoadRequest, ObjectModel, Weights, Write
+from .weights import (
+    FileLoad,
+    Fingerprint,
+    InitRequest,
+    LoadRequest,
+    ObjectModel,
+    ReadFingerprints,
+    Weights,
+    Write,
+)
 
 __all__ = [
     "CROSS_ENTROPY",
@@ -51,6 +60,7 @@ __all__ = [
     "EstimatorSetup",
     "Feed",
     "FileLoad",
+    "Fingerprint",
     "GraphState",
     "IndexOp",
     "IndexOps",
@@ -65,6 +75,7 @@ __all__ = [
     "NoLoss",
     "ObjectModel",
     "PipelineFailed",
+    "ReadFingerprints",
     "Save",
     "SessionSetup",
     "SessionStart",

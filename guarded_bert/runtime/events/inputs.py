@@ -159,6 +159,8 @@ class Feed:
     input: Input
     indices: IndexOps
     components: Mapping[Source, int]
+    # Set if `indices` are only borrowed from the training step. It traces the input's own step.
+    own_feed: Callable[[], Feed | None] | None = None
 
     # What the checks have learnt of it. Integrations do not use these.
     is_checked: bool = False  # Whether it has passed the checks that come before a step.
@@ -168,16 +170,6 @@ class Feed:
     def ops(self) -> list[IndexOp]:
         """The ops whose index depends on this input alone."""
         return [op for op in self.indices.ops if op.needs <= self.components.keys()]
-
-    def for_validation(self, input: Input) -> Feed:
-        """Returns a feed that holds a validation input against this step's ops.
-
-        The evaluation step is traced only when it is first run, but it has the same tables. If the
-        two inputs differ in their components, only the files are checked.
-        """
-        if input.names[:2] == self.input.names[:2]:
-            return Feed(input, self.indices, self.components)
-        return Feed(input, NoGraph(), {})
 
     def batch(self, element: Element) -> dict[Source, Array]:
         """Returns the components of an element by where they enter the step."""
@@ -204,3 +196,4 @@ class InputEnd(NamedTuple):
     is_upper_limit: bool = False  # Whether `asked` may be meant as only an upper limit.
     tolerance: int = 0  # How many lost steps are explained by `asked` being rounded up.
     epoch: int | None = None  # Counted from 0.
+    restarts: bool = False  # Whether the framework starts it again, as Keras 3 does.

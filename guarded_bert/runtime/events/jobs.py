@@ -13,7 +13,7 @@ from ...findings import Policy, Report
 from ...records.expectation import TRAIN, Expectation
 from ...records.input_check import InputCheck
 from .inputs import Feed, Input
-from .weights import Weights
+from .weights import ReadFingerprints, Weights
 
 
 class Unchecked(NamedTuple):
@@ -114,6 +114,7 @@ class Step:
     weights: Weights = dataclasses.field(default_factory=dict)  # In eager code.
     reads: Collection[str] = ()  # In a session, the trainable variables that it computes with.
     weights_are_finite: Callable[[], bool | None] = _unknown  # This waits for the device.
+    read_fingerprints: ReadFingerprints = dict  # Of `weights`.
     validation: Sequence[Feed] = ()  # What the framework holds for a later evaluation.
     idle_inputs: Sequence[Input] = ()  # The others in its graph, which the job may never read.
     unchecked: Sequence[Unchecked] = ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Collection, Mapping, NamedTuple, Sequence
+from typing import Callable, Collection, Mapping, NamedTuple, Sequence, Tuple
 
 from ...checkpoints.load_report import LoadOptions
 from ...checkpoints.object_tree import ObjectTree
@@ -11,6 +11,11 @@ from ...findings import Policy
 
 # By a key that is the same for every wrapper and every replica of a variable.
 Weights = Mapping[str, Variable]
+
+# A few of a variable's values, from its first to its last. They show whether it has changed.
+Fingerprint = Tuple[float, ...]
+# Reads the fingerprints of some weights as they are now, by key. This waits for the device.
+ReadFingerprints = Callable[[], Mapping[str, Fingerprint]]
 
 
 class LoadRequest(NamedTuple):
@@ -26,9 +31,13 @@ class FileLoad(NamedTuple):
 
     path: str
     weights: Weights  # All of the model's.
-    loaded: Collection[str]  # The keys of those that took a value from the file.
-    not_finite: Sequence[str] = ()  # The names of those that now hold NaN or infinity.
-    file: str | None = None  # The file to read for the weights that the model left out.
+    assigned: Collection[str]  # The keys of those that the loader was seen to assign.
+    before: Mapping[str, Fingerprint] = {}  # What they held before the load, where that is known.
+    read_fingerprints: ReadFingerprints = dict
+    # Returns the names of those, among the given keys, that hold NaN or infinity.
+    find_not_finite: Callable[[Collection[str]], Sequence[str]] = lambda keys: ()
+    file: str | None = None  # The file that holds the weights, if it is known which one does.
+    lists_unused: bool = True  # Whether that file's names and shapes show what the model left out.
     builds_model: bool = False  # Whether the model itself came from the file.
 
 
@@ -40,6 +49,7 @@ class ObjectModel(NamedTuple):
     variables: Mapping[int, Variable]  # The same weights, under their own names.
     restored: Collection[int] = ()  # The nodes that the restore has set so far.
     untracked: Mapping[str, Variable] = {}  # By key, Keras weights that it cannot see.
+    read_fingerprints: ReadFingerprints = dict
 
 
 class Write(NamedTuple):
