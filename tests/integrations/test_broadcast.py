@@ -12,12 +12,18 @@ from support.flow import stops_with, tf
 
 import guarded_bert
 
+
+def feed(session, variable, value):
+    placeholder = tf.placeholder(variable.dtype.base_dtype, variable.shape)
+    session.run(variable.assign(placeholder), {placeholder: value})
+
+
 BROADCASTS = {
     "in the graph": lambda session, v: session.run(v.assign(tf.identity(v))),
     "through Python": lambda session, v: session.run(
         v.assign(tf.py_func(lambda value: value, [v], v.dtype.base_dtype))
     ),
-    "through NumPy": lambda session, v: v.load(session.run(v), session),
+    "through NumPy": lambda session, v: feed(session, v, session.run(v)),
 }
 
 
