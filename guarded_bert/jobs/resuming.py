@@ -99,7 +99,10 @@ def _resume_mismatch(
     else:
         name = flags.name(OUTPUT, folder)
         subject, help = f"the checkpoint in {name}", use_another_folder(folder, flags)
-        notes.append(f"{name} is the cause: a checkpoint there wins over any initial checkpoint")
+        notes.append(
+            f"{name} is the cause: a checkpoint there wins over any initial checkpoint, so this "
+            "job needs a new folder"
+        )
 
     if mismatched or absent_weights:
         message = f"{subject} is of another model"
