@@ -153,8 +153,8 @@ class GuardedMonitoredSession(GuardedSession):
             savers = {name.partition("/")[0] for name in names if name.endswith("/restore_all")}
             if len(savers) > len(self.graph.get_collection(tf.GraphKeys.SAVERS)):
                 return True
-        callbacks = (type(hook).after_create_session for hook in self._plan.hooks)
-        return not all(is_framework(callback.__module__) for callback in callbacks)
+        callbacks = (hook.after_create_session for hook in self._plan.hooks)
+        return not all(is_framework(str(callback.__module__)) for callback in callbacks)
 
     def _blank_input(self) -> Input:
         return blank_input(self.policy, self._mode, self._estimator_call)
