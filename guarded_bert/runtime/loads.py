@@ -65,17 +65,17 @@ class Loads:
         request: InitRequest,
         variables: Sequence[Variable],
         policy: Policy,
-        try_loader: Callable[[], object],
+        try_loader: Callable[[InitPlan], object],
     ) -> InitPlan:
         """Returns what `init_from_checkpoint` is to assign. Raises where TensorFlow would fail.
 
-        `try_loader` makes TensorFlow's own call. It is used only to get the text of its error.
+        `try_loader` has TensorFlow fail on a faulty plan, to get the text of its error.
         """
         self.before_read(request.path)
         plan = plan_init(request, variables, self._flags())
         if not guards_disabled():
             report = Report.of(plan.findings, policy)
-            self._try(try_loader, report)
+            self._try(lambda: try_loader(plan), report)
             self._reporter.announce(report)
         return plan
 

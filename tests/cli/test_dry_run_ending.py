@@ -11,17 +11,21 @@ SCRIPT = """
 import atexit, multiprocessing, os, subprocess, sys, threading, time
 import guarded_bert
 from guarded_bert.integrations.guard import active_guard
+from guarded_bert.runtime.events import Job, Step
+
+def take_step(mode):
+    active_guard().process.start_job(Job(guarded_bert.Policy(), mode)).before_step(Step(mode))
 
 def train():
     print("before")
     atexit.register(print, "AFTER")
     try:
-        active_guard().monitor.dry_run.before_training_step()
+        take_step("train")
     finally:
         print("AFTER")
 
 def predict():
-    active_guard().monitor.dry_run.before_other_step(True)
+    take_step("predict")
 
 def crash():
     1 / 0

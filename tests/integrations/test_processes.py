@@ -94,7 +94,7 @@ from guarded_bert.integrations.launcher import process
 
 def main(code=None):
     guarded_bert.install()
-    active_guard().monitor  # As a job would, start the runtime.
+    active_guard().process  # As a job would, start the runtime.
     process.finish = lambda guard: Report.of([Finding("no-input-files", "x")]).raise_for_errors()
     return code
 """

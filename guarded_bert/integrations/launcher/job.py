@@ -28,6 +28,7 @@ class Job:
         self.launch, self._guard = launch, guard
         self._report_file = ReportFile(launch.report, launch.main_pid) if launch.report else None
         self._processes = JobProcesses(launch.job_id)
+        self.shown = Report()  # The findings that explained an uncaught error.
         self._ending = threading.Lock()
         self.dry_run = DryRun(self._report, self._end_dry_run) if launch.dry_run else None
 
@@ -99,7 +100,8 @@ class Job:
             verdict = verdict._replace(message=_MAIN_THREAD_FAILED)
         try:
             flush_files()
-            if verdict.report.errors:
+            is_shown = verdict.report.errors == self.shown.errors
+            if verdict.report.errors and not is_shown:
                 show(Report(verdict.report.errors))
             complain(printable(verdict.message))
             self._save_report(code, verdict.report)

@@ -73,6 +73,8 @@ def _show_uncaught(
     if job and job.dry_run:
         job.dry_run.on_error(error)
     explained = _explanation(guard, error, job) if isinstance(error, Exception) else None
+    if job and explained:
+        job.shown = explained.report
     if explained is None or explained is error:
         call()
     else:

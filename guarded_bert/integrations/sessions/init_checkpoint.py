@@ -92,7 +92,8 @@ def _load(guard: Guard, request: InitRequest, assignment_map: Any, load: Load) -
                 chosen=building.is_warm_starting,
                 resumed=_resumed(guard),
             )
-            plan = loads.before_init(request, model, policy, load_as_given)
+            try_loader = functools.partial(_provoke_error, load, load_as_given, requests)
+            plan = loads.before_init(request, model, policy, try_loader)
         if plan and plan.assignment:
             _assign(load, plan.load.path, plan.assignment, requests)
         else:
@@ -103,6 +104,24 @@ def _load(guard: Guard, request: InitRequest, assignment_map: Any, load: Load) -
         loads.after_init(graph, request, plan)
     if plan and tf.executing_eagerly() and not guards_disabled():
         loads.on_graph_complete(SessionSetup(graph, lambda: model), policy)
+
+
+def _provoke_error(
+    load: Load, load_as_given: Callable[[], None], requests: Sequence[Request], plan: Any
+) -> None:
+    """Has TensorFlow raise its own error for a faulty load, and loads nothing that it would take.
+
+    TensorFlow takes a wrong shape from a map of scopes, which would spoil the script's next try.
+    """
+    if plan.assignment is None:
+        load_as_given()
+        return
+    pairs = plan.load.mismatched
+    misfits = {(v.name, tensor.name) for v, tensor in pairs if v.shape != tensor.shape}
+    for request in requests:
+        name = variables.saved_as(request.parts[0])[0]
+        if (name, request.tensor) in misfits and not request.partitioned:
+            load(plan.load.path, {request.tensor: request.target})
 
 
 def _resumed(guard: Guard) -> str | None:
