@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy
 
@@ -12,7 +12,7 @@ from ..findings import ERROR, Finding, Flags
 from ..findings.advice import Change
 from ..findings.text import clip, listing
 from ..records.rules.values import CLASSES, ROWS, size_help
-from .events import CROSS_ENTROPY, GATHER, ONE_HOT, SLICE, Array, Element, Feed, IndexOp, Source
+from .events import CROSS_ENTROPY, GATHER, ONE_HOT, SLICE, Array, Feed, IndexOp, IndexRange, Source
 
 _ROLES = {
     GATHER: "it is looked up in {}",
@@ -41,11 +41,12 @@ class Violation(NamedTuple):
         return "the loss may mask that position" if is_masked else None
 
 
-def violations(feed: Feed, element: Element) -> list[Violation]:
-    """Returns the indices that are too high or negative when the step takes this batch."""
-    batch = feed.batch(element)
+def violations(
+    feed: Feed, batch: Mapping[Source, Array], ranges: Iterable[IndexRange]
+) -> list[Violation]:
+    """Returns the indices that are too high or negative, given their ranges in a batch."""
     found = []
-    for op, low, high, size in feed.indices.evaluate(batch):
+    for op, low, high, size in ranges:
         if op.kind == SLICE:
             high -= 1  # A slice stops before its end.
         if high >= size:
