@@ -11,6 +11,7 @@ from ..findings import WARNING, Finding, GuardError, Report, attempt
 from ..records.expectation import TRAIN
 from . import causes, folder_rules, load_rules, setup_rules
 from .background import BackgroundChecks
+from .batch_checks import BatchChecks
 from .events import Batch, Feed, Input, InputEnd, Job, Save, SessionStart, Step, Write
 from .input_checks import InputChecks
 from .job_state import JobState
@@ -59,6 +60,7 @@ class RunMonitor:
         self._reporter, self._tracker = shared.reporter, shared.tracker
         self._state = shared.latest = JobState(job.policy, job.mode, job.model)
         self._inputs = InputChecks(shared, self._state, background)
+        self._batches = BatchChecks(shared)
         self._loads = Loads(shared)
         self._saves = SavedCheckpoints(background, job.policy)
         self._start: SessionStart | None = None
@@ -160,7 +162,7 @@ class RunMonitor:
         if is_unsettled or self._passed.get(step) != self._tracker.load_count:
             self._check_step(step)
         for batch in batches:
-            self._announce(self._inputs.check_batch(batch))
+            self._announce(self._batches.check(batch))
         self._end_dry_run(step)
         if not step.is_background:
             state.running = object()
@@ -172,7 +174,7 @@ class RunMonitor:
         An error in a prefetched batch is returned as text and not raised, since the job may never
         take that batch. The pipeline is to fail there with the text, and `on_error` explains it.
         """
-        report, input = self._inputs.check_batch(batch), batch.feed.input
+        report, input = self._batches.check(batch), batch.feed.input
         if batch.prefetched and not report.ok:
             input.on_failure = input.on_failure or report
             return str(report)
@@ -342,6 +344,7 @@ class RunMonitor:
 
     def _look_at_loss(self) -> None:
         """Reads the losses that have come since the last look, which waits for the device."""
+        self._announce(self._batches.check_held())
         job, state, step = self._job, self._state, self._training
         nan = state.losses.look(state.steps)
         if nan is None or step is None:
