@@ -13,17 +13,27 @@ from ..guard import Guard
 from ..tf_data.inputs import describe_arrays
 from .dataset_inputs import described
 
+_KERAS_BATCH_SIZE = 32
+
 
 def describe_inputs(
     guard: Guard, policy: Policy, mode: str, arguments: Mapping[str, Any]
 ) -> tuple[Input, Input | None]:
     """Returns the input of a call, and its validation input if it has one."""
     steps = arguments.get("steps_per_epoch") or arguments.get("steps")
+    batch_size = arguments.get("batch_size") or (None if steps else _KERAS_BATCH_SIZE)
+    is_split = arguments["self"].distribute_strategy.num_replicas_in_sync > 1
     passes = arguments.get("epochs", 1) - arguments.get("initial_epoch", 0)
     parts = [arguments.get(name) for name in ("x", "y", "sample_weight")]
-    input = _describe(guard, Input(policy, mode, steps=steps * passes if steps else None), parts)
+    blank = Input(policy, mode, batch_size=batch_size, is_split=is_split)
+    input = _describe(guard, blank.unchecked_copy(steps=steps * passes if steps else None), parts)
     data, share = arguments.get("validation_data"), arguments.get("validation_split")
-    blank = Input(policy, EVALUATE, steps=arguments.get("validation_steps"), is_validation=True)
+    blank = blank.unchecked_copy(
+        mode=EVALUATE,
+        steps=arguments.get("validation_steps"),
+        batch_size=arguments.get("validation_batch_size") or batch_size,
+        is_validation=True,
+    )
     if data is None:
         return _split(input, blank, share) if share and input.arrays else (input, None)
     validation = _describe(guard, blank, data if isinstance(data, (list, tuple)) else [data])
@@ -42,6 +52,7 @@ def _describe(guard: Guard, blank: Input, parts: Sequence[Any]) -> Input:
         mode=blank.mode,
         steps=blank.steps if datasets.is_global(x) else None,
         is_validation=blank.is_validation,
+        is_split=blank.is_split,
         is_observed=True,
     )
 
@@ -54,6 +65,7 @@ def _split(whole: Input, blank: Input, share: float) -> tuple[Input, Input]:
     first = [None if array is None else array[:at] for array in whole.arrays]
     last = [None if array is None else array[at:] for array in whole.arrays]
     validation = whole.unchecked_copy(arrays=last, mode=EVALUATE, is_validation=True, first_row=at)
+    validation.batch_size = blank.batch_size
     return whole.unchecked_copy(arrays=first), validation
 
 
