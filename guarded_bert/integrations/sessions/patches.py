@@ -8,9 +8,10 @@ import weakref
 from typing import Any
 
 from ...runtime.events import GraphState, Job, Save, SessionStart
-from ..compat import sessions, tf, variables, versions
+from ..compat import callables, sessions, tf, variables, versions
 from ..guard import Guard
 from ..patching import Call, Patch
+from .callables import Callables, GuardedCallable
 from .estimator_calls import EXPORT, estimator_call, hook_policies
 from .graph_states import Building, setup_of
 from .init_checkpoint import on_tensorflows_own, on_warm_start
@@ -29,6 +30,8 @@ class _Sessions:
 def patches(_: str) -> list[Patch]:
     return [
         Patch(versions.SESSION, "BaseSession.run", _run),
+        Patch(versions.SESSION, callables.MAKE, _make_callable),
+        Patch(versions.SESSION, callables.CALL, _run_callable),
         Patch(versions.SESSION, "BaseSession.close", _close),
         Patch(versions.SESSION, "Session.__exit__", _leave),
         Patch(versions.MONITORED_SESSION, sessions.MONITORED_INIT, _create),
@@ -83,6 +86,18 @@ def _run(
     if guarded is None:
         return call()
     return guarded.run(call, session, fetches, feed_dict, options, run_metadata)
+
+
+def _make_callable(guard: Guard, call: Call, session: Any, callable_options: Any) -> Any:
+    made = call()
+    guard.state(Callables).known[made] = GuardedCallable(session, callable_options)
+    return made
+
+
+def _run_callable(guard: Guard, call: Call, made: Any, *values: Any, **_: Any) -> Any:
+    known = guard.state(Callables).known.get(made)
+    guarded = _guarded(guard, known.session) if known else None
+    return known.run(guarded, call, values) if known and guarded else call()
 
 
 def _close(guard: Guard, call: Call, session: Any) -> None:
