@@ -15,6 +15,7 @@ import keras
 import numpy
 
 import guarded_bert
+from guarded_bert.runtime.batch_checks import BatchChecks
 from guarded_bert.runtime.input_checks import InputChecks
 
 LENGTH, VOCABULARY, BATCH, STEPS = 128, 30522, 32, 2000
@@ -49,7 +50,7 @@ def batches() -> Iterator[tuple[Any, Any]]:
 
 def per_batch() -> None:
     times: list[float] = []
-    timed(InputChecks, "check_batch", times)
+    timed(BatchChecks, "check", times)
     for offset in (0, 1):
         times.clear()
         model_of(offset).fit(batches(), verbose=0)

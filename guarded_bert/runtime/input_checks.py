@@ -1,4 +1,4 @@
-"""The checks on one job's inputs: files and arrays before the step, and batches as they come."""
+"""The checks on one job's inputs: their files and arrays, before the step gets to them."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ from typing import Iterator, Sequence
 from ..families.config import BertConfig
 from ..families.flags import CONFIG
 from ..findings import ERROR, NOTE, Coverage, Finding, Report, attempt, unchecked
-from ..findings.text import listing, plural
+from ..findings.text import plural
 from ..jobs.mlm_probe import is_worth_probing
 from ..jobs.model_config import load_config
 from ..records.expectation import TRAIN
 from ..records.input_check import InputCheck
 from . import causes, data_quality, predictions
 from .background import BackgroundChecks, yielding
-from .events import SLICE, Batch, Feed, GraphState, Input, InputEnd, Step, Stream, Unchecked
-from .index_checks import at, findings_of, violations
+from .batch_checks import unchecked_indices
+from .events import Feed, GraphState, Input, InputEnd, Step, Stream, Unchecked
 from .input_rules import check_input_end
 from .job_state import JobState
 from .shared import Shared
@@ -53,6 +53,7 @@ class InputChecks:
     def check_step(self, step: Step) -> Report:
         """Checks all that can be told of a step's inputs before it runs."""
         report = sum((self._check_feed(feed) for feed in step.feeds), Report())
+        self._note_ops_without_input(step)
         for feed in step.validation:
             if report.ok:
                 report += self._check_validation(step, feed)
@@ -62,32 +63,6 @@ class InputChecks:
                 why = "the job has not asked for this input yet, and may never"
                 report += Report.of([each.softened(why) for each in findings], self._job.policy)
         return report
-
-    def check_batch(self, batch: Batch) -> Report:
-        """Checks the ids and labels of one batch against the ops that take them."""
-        feed, input = batch.feed, batch.feed.input
-        if feed.is_settled or (batch.is_on_device and not input.is_suspect):
-            return Report()
-        input.batches += 1
-        self._reporter.count_batch()
-        found = violations(feed, batch.read())
-        if not found:
-            return Report()
-        input.in_range = False
-        where = f" in batch {batch.prefetched or input.batches:,}"
-        placed = [(each, at(input.name_of(each.component), where)) for each in found]
-        flags = self._script.flags(input.mode)
-        # A slice that ends beyond its table is legal, and a fault only if the step then fails.
-        slices = [
-            (v._replace(op=v.op._replace(kind="")), f) for v, f in placed if v.op.kind == SLICE
-        ]
-        if slices:
-            input.on_failure = Report.of(findings_of(slices, flags), input.policy)
-        findings = findings_of([each for each in placed if each[0].op.kind != SLICE], flags)
-        news = [f for f in findings if f.severity == ERROR or not input.is_suspect]
-        if news:
-            input.is_suspect = True
-        return Report.of(map(input.noted, news), input.policy)
 
     def check_end(self, end: InputEnd) -> Report:
         """Judges the end of the current input. A job is warned of that only once."""
@@ -202,16 +177,23 @@ class InputChecks:
         self._note_gaps(feed, has_findings=bool(findings))
         return findings
 
+    def _note_ops_without_input(self, step: Step) -> None:
+        """Names the step's index ops that none of its inputs can be checked against."""
+        covered = {id(op) for feed in step.feeds for op in feed.ops}
+        why = "they come from several inputs, or from one that the guard cannot follow"
+        for indices in dict.fromkeys(feed.indices for feed in step.feeds):
+            gaps = {op.table: why for op in indices.ops if id(op) not in covered}
+            gaps.update(indices.not_evaluated)
+            for reason in dict.fromkeys(gaps.values()):
+                tables = [table for table in gaps if gaps[table] == reason]
+                self._reporter.on_unchecked(unchecked_indices(tables, reason))
+
     def _note_gaps(self, feed: Feed, *, has_findings: bool) -> None:
         """Says which of a feed's indices neither were checked ahead nor will be, batch by batch."""
         input, not_evaluated = feed.input, feed.indices.not_evaluated
         is_seen = feed.is_settled or input.is_observed
         input.in_range = is_seen and bool(feed.ops) and not (has_findings or not_evaluated)
         is_scanning = any(check.unread() for check in input.checks.values())
-        if not_evaluated:
-            what = f"the indices of {listing(dict.fromkeys(not_evaluated))}"
-            why = "only the model can compute them"
-            self._reporter.on_unchecked(Unchecked(what, why, is_usual=True))
         if feed.ops and not (is_seen or is_scanning or has_findings):
             why = "the batches reach the step inside its graph"
             self._reporter.on_unchecked(Unchecked("some ids and labels", why, is_usual=True))

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from typing import Any, Callable, Iterator, Sequence
 
 from ..findings import Finding, Flags
 from ..records.input_check import InputCheck
 from ..records.rules.values import CLASSES, ROWS, Bound
-from .events import GATHER, SLICE, Feed, PipelineFailed, Stream
+from .culprits import traced
+from .events import GATHER, SLICE, Element, Extent, Feed, IndexOp, PipelineFailed, Stream
 from .index_checks import Violation, findings_of, violations
 from .input_rules import doubt_about_value, reach
-from .rows import ArrayRows, RecordRows, Rows
+from .rows import ArrayRows, Extreme, RecordRows, Rows
+from .value_ranges import always_fits
 
-# How long to search records whose lowest and highest values do not settle the matter. The rest is
-# checked batch by batch as the job runs.
+# How long to search records, or batches, whose lowest and highest values do not settle the matter.
+# The rest is checked batch by batch as the job runs.
 _SECONDS_TO_REPLAY = 2.0
 
 
@@ -72,6 +75,7 @@ def check_records(
         # The job reads only the start of the file, so see whether a bad value lies there.
         early = _Search(feed, search.rows)
         early.scan(seconds, limit)
+        early.scan_batches(seconds, limit)
         search.found = early.found or search.found
         doubt = None if early.found else f"the job ends within the first {limit:,} records"
     keys = {want.name: want.slot.below for want in check.settled.wanted or ()}
@@ -126,6 +130,8 @@ class _Search:
         self._feed, self.rows = feed, rows
         self.found: list[tuple[Violation, Finding]] = []
         self.is_complete = True
+        # By id, the ops that had no range for some rows.
+        self._missed: set[int] = set()
 
     def run(self, seconds: float, *, even_if_computed: bool = False) -> None:
         """Checks the rows with the lowest and highest values, and then all rows if need be.
@@ -135,30 +141,52 @@ class _Search:
         `even_if_computed` is set.
         """
         suspects: list[Any] = []
-        any_is_computed = False
+        unsettled, any_is_computed = [], False
         for op in self._feed.ops:
             by_source = [self.rows.extremes(self._feed.components[s]) for s in op.sources]
-            is_computed, is_position = None in by_source, not by_source
+            any_is_computed |= None in by_source
+            if None not in by_source and self._always_fits(op, [each or [] for each in by_source]):
+                continue
+            unsettled.append(op)
             ends = [end for extremes in by_source for end in extremes or ()]
-            fits = not is_computed and all(0 <= end.value < (op.size or 0) for end in ends)
-            if not (fits and op.is_direct) and op.kind != SLICE:
-                if is_computed or is_position:
-                    ends += self.rows.extremes(None) or ()
+            if None in by_source or not by_source:
+                ends += self.rows.extremes(None) or ()
+            if op.kind != SLICE:
                 suspects += [end.row for end in ends]
-            if is_computed:
-                any_is_computed = True
-            # Positions depend on a row's length, which is the same in all rows only for arrays.
-            if not fits or (is_position and not isinstance(self.rows, ArrayRows)):
-                self.is_complete = False
 
+        self.is_complete = not unsettled
         distinct = {self.rows.identity(row): row for row in suspects}
         for row in distinct.values():
             self._check_row(row)
-        is_doomed = any(violation.doubt is None for violation, _ in self.found)
-        if self.is_complete or is_doomed:
+        if self._is_doomed() or (any_is_computed and not even_if_computed):
             return
-        if even_if_computed or not any_is_computed:
+        by_row = [op for op in unsettled if op.extent == Extent.ROW or op.kind == SLICE]
+        if by_row:
             self.scan(seconds)
+            self.is_complete &= self._missed.isdisjoint(map(id, by_row))
+        if len(by_row) < len(unsettled):
+            self.is_complete = False  # After a shuffle, the batches are other than those tried.
+            self.scan_batches(seconds if math.isinf(seconds) else min(seconds, _SECONDS_TO_REPLAY))
+
+    def scan_batches(self, seconds: float, limit: int | None = None) -> None:
+        """Checks whole batches in order, for the indices of which one row alone proves nothing.
+
+        It gives up after `limit` rows or, if there is no limit, after `seconds`.
+        """
+        if self._is_doomed() or all(op.extent == Extent.ROW for op in self._feed.ops):
+            return
+        deadline, count = time.monotonic() + seconds, 0
+        with contextlib.suppress(PipelineFailed):
+            for rows, element in self.rows.real_batches():
+                count += len(rows)
+                is_over = time.monotonic() > deadline if limit is None else count > limit
+                if is_over:
+                    return
+                found = [v for v in self._violations_in(element) if v.op.extent != Extent.ROW]
+                if any(each.doubt is None for each in found) or not self.found:
+                    self._add(found, rows, element)
+                if self._is_doomed():
+                    return
 
     def scan(self, seconds: float, limit: int | None = None) -> None:
         """Checks the rows in order, up to the first that would stop the job.
@@ -184,14 +212,53 @@ class _Search:
                 return
         self.is_complete = self.rows.is_whole
 
+    def _is_doomed(self) -> bool:
+        return any(violation.doubt is None for violation, _ in self.found)
+
+    def _always_fits(self, op: IndexOp, by_source: Sequence[Sequence[Extreme]]) -> bool:
+        """Returns whether the extremes of an op's sources show that its index is in range."""
+        if op.is_direct:
+            return all(0 <= end.value < (op.size or 0) for end in by_source[0])
+        if not op.sources:
+            # Positions depend on a row's length, which is the same in all rows only for arrays.
+            if not isinstance(self.rows, ArrayRows):
+                return False
+            if op.kind == SLICE:
+                return True
+        elif not all(by_source):
+            return False
+        ends = {s: (each[0].value, each[-1].value) for s, each in zip(op.sources, by_source)}
+        row = by_source[0][-1].row if by_source else 0
+        with contextlib.suppress(PipelineFailed):
+            for element in self.rows.batches([row]):
+                example = self._feed.batch(element)
+                return always_fits(self._feed, op, ends, example, self.rows.batch_size)
+        return False
+
     def _check_row(self, row: Any) -> None:
         """Adds the violations in one row to `found`."""
-        self.found += [(each, self.rows.place(row, each)) for each in self._violations([row])]
+        with contextlib.suppress(PipelineFailed):
+            for element in self.rows.batches([row]):
+                found = self._violations_in(element)
+                self._add([each for each in found if each.op.extent == Extent.ROW], [row], element)
+
+    def _add(self, found: Sequence[Violation], rows: Sequence[Any], element: Element) -> None:
+        """Adds violations to `found`, each with the row of the element that it comes from."""
+        for each in found:
+            violation, at = traced(each, self._feed, self._feed.batch(element))
+            self.found.append((violation, self.rows.place(rows[at % len(rows)], violation)))
 
     def _violations(self, rows: Sequence[Any]) -> list[Violation]:
-        """Returns the violations in these rows, other than slices, which may be harmless."""
+        """Returns the violations that these rows cause in whichever batch they are."""
         with contextlib.suppress(PipelineFailed):  # The job reports that, if it gets there.
             batches = self.rows.batches(rows)
-            found = (each for batch in batches for each in violations(self._feed, batch))
-            return [each for each in found if each.op.kind != SLICE]
+            found = (each for batch in batches for each in self._violations_in(batch))
+            return [each for each in found if each.op.extent == Extent.ROW]
         return []
+
+    def _violations_in(self, element: Element) -> list[Violation]:
+        """Returns the violations in one batch, other than slices, which may be harmless."""
+        feed, batch = self._feed, self._feed.batch(element)
+        ranges = list(feed.indices.evaluate(batch))
+        self._missed |= set(map(id, feed.ops)) - {id(each.op) for each in ranges}
+        return [each for each in violations(feed, batch, ranges) if each.op.kind != SLICE]

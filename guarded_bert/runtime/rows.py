@@ -32,6 +32,7 @@ class Rows(abc.ABC):
     """The rows of one input. A row is a number for arrays, and a Record for files."""
 
     is_whole = True  # Whether `batches` gives every component that the step takes.
+    batch_size: int | None = None  # How many rows make a batch, if that is known.
 
     def identity(self, row: Any) -> object:
         """Returns a hashable key that is equal for two references to the same row."""
@@ -54,6 +55,13 @@ class Rows(abc.ABC):
         """Yields all rows in order, a chunk at a time."""
 
     @abc.abstractmethod
+    def real_batches(self) -> Iterator[tuple[Sequence[Any], Element]]:
+        """Yields the rows and the element of each full batch that an unshuffled pass gives.
+
+        It yields nothing if it is not known which rows make up a step's batch.
+        """
+
+    @abc.abstractmethod
     def place(self, row: Any, violation: Violation) -> Finding:
         """Returns a finding that says only where the row is, as `index_checks.at` makes it."""
 
@@ -68,7 +76,7 @@ class ArrayRows(Rows):
     """The rows of an input that is held in memory."""
 
     def __init__(self, input: Input) -> None:
-        self._input = input
+        self._input, self.batch_size = input, input.batch_size
         self._extremes: dict[int, list[Extreme]] = {}
         self._arrays = [array for array in input.arrays if array is not None]
 
@@ -91,6 +99,13 @@ class ArrayRows(Rows):
 
     def chunks(self) -> Iterator[range]:
         return slices(max(self._arrays, key=lambda array: array.nbytes))
+
+    def real_batches(self) -> Iterator[tuple[range, Element]]:
+        size = self.batch_size
+        if size and not self._input.is_split:
+            for end in range(size, len(self._arrays[0]) + 1, size):
+                rows = range(end - size, end)
+                yield from ((rows, element) for element in self.batches(rows))
 
     def place(self, row: int, violation: Violation) -> Finding:
         row += self._input.first_row
@@ -139,7 +154,7 @@ class RecordRows(Rows):
     """The records of one stream's files, with what `check` has learned about them."""
 
     def __init__(self, input: Input, stream: Stream, check: InputCheck) -> None:
-        self._input, self._stream = input, stream
+        self._input, self._stream, self.batch_size = input, stream, stream.batch_size
         self._files = [file for file in check.judged_files() if file.known.examples]
 
     def identity(self, row: Record) -> object:
@@ -229,13 +244,24 @@ class RecordRows(Rows):
             "are fine, write the data again without this one",
         )
 
-    def chunks(self) -> Iterator[list[Record]]:
+    def chunks(self, size: int = _RECORDS_AT_ONCE) -> Iterator[list[Record]]:
         records = self._records()
         while True:
-            chunk = list(itertools.islice(records, _RECORDS_AT_ONCE))
+            chunk = list(itertools.islice(records, size))
             if not chunk:
                 return
             yield chunk
+
+    def real_batches(self) -> Iterator[tuple[list[Record], Element]]:
+        stream, size = self._stream, self.batch_size
+        is_in_order = (stream.in_order or len(self._files) == 1) and not stream.blended
+        if not size or not is_in_order or stream.gap or self._input.is_split:
+            return
+        for rows in self.chunks(size):
+            elements = list(self.replay(rows) or ()) if len(rows) == size else []
+            if len(elements) != 1:
+                return
+            yield rows, elements[0]
 
     def _records(self) -> Iterator[Record]:
         """Yields the records of every file, up to any damage in it."""

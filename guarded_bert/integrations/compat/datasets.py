@@ -11,7 +11,9 @@ NEXT = "OwnedIterator._next_internal"
 
 _LARGE_BYTES = 1 << 20
 # Steps that deliver every row of their input unchanged.
-_SAME_ROWS = ("AssertCardinality", "Cache", "Options", "Prefetch", "Repeat", "Shuffle")
+_SAME_ROWS = "AssertCardinality Cache CopyToDevice Options Prefetch Repeat Shuffle".split()
+# The steps that run ahead of their consumer. tf.data adds a prefetch after any other last step.
+_RUN_AHEAD = ("MapAndBatch", "ParallelBatch", "ParallelInterleave", "ParallelMap", "Prefetch")
 _BATCHES, _MAPS = ("Batch", "ParallelBatch"), ("Map", "ParallelMap")
 
 
@@ -72,7 +74,7 @@ def dataset_graph(dataset: Any) -> tuple[Any, str]:
     if not is_eager(dataset):
         return variant.graph.as_graph_def(), variant.op.name
     with tf.init_scope():
-        serialised = _without_large_arrays(dataset)._as_serialized_graph()
+        serialised = _without_large_arrays(before_copy(dataset))._as_serialized_graph()
         graph_def = tf.GraphDef.FromString(serialised.numpy())
     return graph_def, next(node.input[0] for node in graph_def.node if node.op == "_Retval")
 
@@ -116,6 +118,50 @@ def _all_steps(dataset: Any) -> Iterator[Any]:
 def before_take(dataset: Any) -> Any:
     """Returns the input of a dataset that ends in `take`, and any other dataset itself."""
     return dataset._inputs()[0] if _kind(_unwrapped(dataset)) == "Take" else dataset
+
+
+def before_copy(dataset: Any) -> Any:
+    """Returns the dataset without its `copy_to_device`, which cannot be serialised or tapped."""
+    if not any(_kind(step) == "CopyToDevice" for step in _all_steps(dataset)):
+        return dataset
+    step = _unwrapped(dataset)
+    kind = _kind(step)
+    if kind not in ("CopyToDevice", "Options", "Prefetch", "Repeat", "Take"):
+        return dataset
+    source = before_copy(step._inputs()[0])
+    if kind in ("Repeat", "Take"):
+        with tf.device(source._variant_tensor.device):
+            return getattr(source, kind.lower())(step._count)
+    return source
+
+
+def mapped_at_end(dataset: Any, function: Callable[..., Any]) -> Any:
+    """Returns the dataset with one more `map`, on the host, and reading no further ahead."""
+    step = _unwrapped(dataset)
+    kind = _kind(step)
+    if kind == "Options":
+        return mapped_at_end(step._inputs()[0], function).with_options(step.options())
+    if kind == "Prefetch":
+        return mapped_at_end(step._inputs()[0], function).prefetch(step._buffer_size)
+    if kind == "CopyToDevice":
+        copy = tf.data.experimental.copy_to_device(step._target_device, step._source_device_string)
+        return mapped_at_end(step._inputs()[0], function).apply(copy)
+    if kind in ("Repeat", "Take") and before_copy(step) is not step:
+        return getattr(mapped_at_end(step._inputs()[0], function), kind.lower())(step._count)
+    mapped = dataset.map(function)
+    if kind not in _RUN_AHEAD:
+        return mapped
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    return mapped.with_options(options)
+
+
+def batch_size_of(dataset: Any) -> int | None:
+    """Returns how many rows make a batch, in a dataset that `arrays_behind` can read."""
+    steps = list(_all_steps(dataset))
+    sizes = [tf.get_static_value(step._batch_size) for step in steps if _kind(step) in _BATCHES]
+    is_sliced = all(_kind(step) != "Tensor" for step in steps)
+    return int(sizes[0]) if is_sliced and len(sizes) == 1 and sizes[0] else None
 
 
 def has_source(dataset: Any, op: str) -> bool:

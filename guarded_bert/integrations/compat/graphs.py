@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from .lazy import tf
 
-FLOAT32, INT32, INT64, _RESOURCE, _VARIANT = 1, 3, 9, 20, 21  # DataType numbers.
+FLOAT32, INT32, INT64, RESOURCE, _VARIANT = 1, 3, 9, 20, 21  # DataType numbers.
 
 
 @functools.lru_cache(maxsize=None)
@@ -60,7 +60,7 @@ def output_types(node: Any) -> list[int]:
 
 def holds_values(placeholder: Any) -> bool:
     """Returns whether a placeholder is for an ordinary tensor, not a resource or a variant."""
-    return placeholder.attr["dtype"].type not in (_RESOURCE, _VARIANT)
+    return placeholder.attr["dtype"].type not in (RESOURCE, _VARIANT)
 
 
 def is_pure(node: Any) -> bool:
@@ -101,6 +101,15 @@ def functions_behind(node: Any, library: Mapping[str, Any]) -> Iterator[Any]:
         for inner in function.node_def:
             yield from functions_behind(inner, library)
         yield function
+
+
+def library_of(graph: Any) -> dict[str, Any]:
+    """Returns a graph's FunctionDefs by name, without serialising the graph."""
+    functions = graph._functions.values()
+    definitions = (
+        getattr(each, "cached_definition", None) or each.definition for each in functions
+    )
+    return {definition.signature.name: definition for definition in definitions}
 
 
 def add_functions(functions: Sequence[Any]) -> None:
@@ -147,4 +156,4 @@ def callable_of(session: Any, feeds: Sequence[Any], fetch: Any) -> Callable[...,
     options = config_pb2.CallableOptions(feed=[t.name for t in feeds], fetch=[fetch.name])
     options.run_options.inter_op_thread_pool = -1  # On the caller's thread.
     session._extend_graph()
-    return session._make_callable_from_options(options)
+    return session._Callable(session, options)

@@ -85,6 +85,8 @@ def on_next(guard: Guard, call: Call, iterator: Any, *_: Any, **__: Any) -> Any:
     except Exception as error:
         guard.process.on_error(error, iteration.policy, [input])
         raise
+    if iteration.tap:
+        iteration.tap.on_taken()
     if input.columns or input.arrays:
         parts = [part for part in tf.nest.flatten(batch) if part is not None]
         guard.state(Delivered).tensors = {

@@ -51,7 +51,7 @@ class Trace:
         self.scope = Scope.of(graph.as_graph_def(add_shapes=True))
         matrices = {name: table for name, table in tables.items() if table.shape}
         self.indices = GraphIndexOps(self.scope, None, matrices, constants)
-        nodes = [node for _, node in self.scope.walk()]
+        nodes = [node for _, node in self.scope.walk(all_branches=True)]
         self.is_step = any(_COMPUTES.search(node.op) for node in nodes)
         self.trains = any(GRADIENTS.search(node.name) for node in nodes)
         self.weights = weights_by_key(v for v in variables if v.trainable or model_weights)
@@ -90,8 +90,8 @@ class Trace:
             for source, component in feed.components.items()
             if source in self.arguments
         }
-        is_on_device = not all(map(_is_on_host, parts.values()))
-        return Batch(feed, functools.partial(_element, parts), is_on_device)
+        device_bytes = sum(_bytes_on_device(tensor) for tensor in parts.values())
+        return Batch(feed, functools.partial(_element, parts), device_bytes)
 
 
 class Traces:
@@ -140,8 +140,10 @@ def _element(parts: dict[int, Any]) -> Element:
     return element
 
 
-def _is_on_host(tensor: Any) -> bool:
-    return not isinstance(tensor, tf.Tensor) or _is_host_memory(tensor.backing_device)
+def _bytes_on_device(tensor: Any) -> int:
+    if not isinstance(tensor, tf.Tensor) or _is_host_memory(tensor.backing_device):
+        return 0
+    return int(tensor.shape.num_elements() * tensor.dtype.size)
 
 
 @functools.lru_cache(maxsize=None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import re
-from typing import Any, Iterable, Mapping, NamedTuple, Sequence, Tuple
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence, Tuple
 
 from .nodes import Edge, Element, Scope, origin, producer
 from .terms import Terms
@@ -27,9 +27,11 @@ class Table(NamedTuple):
 
 
 def _producing_node(edge: Edge) -> Node | None:
-    """Returns the scope and the name of the node that computes a tensor, if there is one."""
+    """Returns the scope and the name of the node or the loop variable behind a tensor."""
     found = producer(edge)
-    return (found.scope, found.node.name) if isinstance(found, Edge) and found.node else None
+    if not isinstance(found, Edge):
+        return None
+    return found.scope, found.name.partition(":")[0]
 
 
 class Dataflow:
@@ -46,7 +48,7 @@ class Dataflow:
     ) -> None:
         self.nodes, self._tables, self._terms = nodes, tables, terms
         self._consumers: dict[Node | None, list[Edge]] = collections.defaultdict(list)
-        self._dependents: tuple[set[Node | None], set[Node | None]] | None = None
+        self._reached: tuple[set[Node | None], set[Node | None]] | None = None
         self._masked: dict[Edge, bool] = {}
 
     def table(self, edge: Edge) -> Table | None:
@@ -93,17 +95,13 @@ class Dataflow:
         matrices = [table for table in fitting if len(table.shape) > 1]
         return (matrices or fitting)[0].name
 
+    def takes_batch(self, edge: Edge) -> bool:
+        """Returns whether a tensor depends on the values of the batch."""
+        return _producing_node(edge) in self._dependents()[0]
+
     def takes_batch_alone(self, edge: Edge) -> bool:
         """Returns whether a tensor depends on the batch, and not on the model's weights."""
-        if self._dependents is None:
-            edges = [Edge(scope, node.name) for scope, node in self.nodes]
-            self._dependents = (
-                self._downstream(filter(self._is_batch, edges)),
-                self._downstream(filter(self._is_variable, edges)),
-            )
-        from_batch, from_weights = self._dependents
-        node = _producing_node(edge)
-        return node in from_batch and node not in from_weights
+        return self.takes_batch(edge) and _producing_node(edge) not in self._dependents()[1]
 
     def may_be_masked(self, one_hot: Edge) -> bool:
         """Returns whether a result of the one-hot is multiplied or selected by batch data.
@@ -121,6 +119,16 @@ class Dataflow:
             )
         return self._masked[one_hot]
 
+    def _dependents(self) -> tuple[set[Node | None], set[Node | None]]:
+        """Returns the nodes that depend on the batch, and those that depend on the weights."""
+        if self._reached is None:
+            edges = [Edge(scope, node.name) for scope, node in self.nodes]
+            self._reached = (
+                self._downstream(filter(self._is_batch, edges)),
+                self._downstream(filter(self._is_variable, edges)),
+            )
+        return self._reached
+
     def _is_batch(self, edge: Edge) -> bool:
         return self._terms.source(edge) is not None
 
@@ -130,12 +138,19 @@ class Dataflow:
     def _consumers_of(self, edge: Edge) -> Sequence[Edge]:
         """Returns the nodes of the forward pass that take an output of the edge's node."""
         if not self._consumers:
-            for scope, node in self.nodes:
-                if GRADIENTS.search(node.name):
-                    continue
-                for feeding in scope.inputs(node):
-                    self._consumers[_producing_node(feeding)].append(Edge(scope, node.name))
-        return self._consumers[edge.scope, edge.node.name]
+            for consumer, inputs in self._links():
+                for feeding in inputs:
+                    self._consumers[_producing_node(feeding)].append(consumer)
+        return self._consumers[edge.scope, edge.name.partition(":")[0]]
+
+    def _links(self) -> Iterator[tuple[Edge, Sequence[Edge]]]:
+        """Yields each node and loop variable of the forward pass, with what it takes."""
+        for scope, node in self.nodes:
+            if not GRADIENTS.search(node.name):
+                yield Edge(scope, node.name), scope.inputs(node)
+        for scope in dict.fromkeys(scope for scope, _ in self.nodes):
+            for name, values in scope.carried.items():
+                yield Edge(scope, name), values
 
     def _downstream(self, starts: Iterable[Edge]) -> set[Node | None]:
         """Returns these nodes and all that depend on their values, not just on their shapes."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
+
+import numpy
 
 from ...runtime.events import (
     CROSS_ENTROPY,
@@ -19,9 +20,11 @@ from ...runtime.events import (
     Source,
 )
 from ..compat import graphs, tf
-from .dataflow import Dataflow, Table
+from .computations import Computation, Computations
+from .dataflow import GRADIENTS, Dataflow, Table
+from .extents import extent_of
 from .host import HostProgram
-from .nodes import Edge, Scope, producer, scalar
+from .nodes import Edge, Element, Scope, origin, producer, scalar, shape_of
 from .terms import CONSTANT, INPUT, OP, Term, Terms
 
 # Ops that rearrange or repeat an index, and change none of its values.
@@ -35,6 +38,12 @@ _REARRANGING_OPS = (
     "Unique",
 )
 _INDEX_TYPES = (graphs.INT32, graphs.INT64, graphs.FLOAT32)
+_SEGMENT_LOOKUPS = ("SparseSegmentMean", "SparseSegmentSqrtN", "SparseSegmentSum")
+# Ops that give positions in another tensor, which are in range whatever the batch holds.
+_POSITIONS = ("ArgMax", "ArgMin", "Multinomial", "TopKV2", "Unique", "Where")
+
+_ONLY_THE_MODEL = "only the model can compute them"
+_RANDOM = "they are partly random, so only the ids that pass unchanged are checked"
 
 
 class _Use(NamedTuple):
@@ -47,10 +56,10 @@ class _Use(NamedTuple):
 
 
 class _FoundOp(NamedTuple):
-    """An index op, with the terms that compute its index and its size from the batch."""
+    """An index op, with the way to compute its index and its size from the batch."""
 
     op: IndexOp
-    index_and_size: tuple[Term, Term]
+    computation: Computation
 
 
 class _Plan(NamedTuple):
@@ -81,11 +90,13 @@ class GraphIndexOps(IndexOps):
     ) -> None:
         self._terms, self._program = Terms(constants), HostProgram(threads)
         # The whole graph is needed: a run that fetches no loss omits the end of the forward pass.
-        self._flow = Dataflow(list(graph.walk()), tables, self._terms)
-        self._found: dict[tuple[Term, object, str], _FoundOp] = {}
+        everything = list(graph.walk(all_branches=True))
+        self._flow = Dataflow(everything, tables, self._terms)
+        self._computations = Computations(everything, self._terms)
+        self._found: dict[object, _FoundOp] = {}
         self._plans: dict[frozenset[Source], _Plan] = {}
-        self.not_evaluated: list[str] = []
-        for scope, node in graph.walk(nodes):
+        self.not_evaluated: dict[str, str] = {}
+        for scope, node in graph.walk(nodes, all_branches=True):
             for use in self._uses(Edge(scope, node.name)):
                 self._add(Edge(scope, node.name), use)
         self.ops = [op for op, _ in self._found.values()]
@@ -97,9 +108,12 @@ class GraphIndexOps(IndexOps):
             self._plans[given] = self._plan(given)
         direct, computed = self._plans[given]
         for source, ops in direct.items():
-            with contextlib.suppress(ValueError, OverflowError):  # It is empty, or not finite.
-                low, high = int(batch[source].min()), int(batch[source].max())
-                yield from (IndexRange(op, low, high, op.size) for op in ops if op.size is not None)
+            array = batch[source]
+            try:
+                low, high = (int(array.min()), int(array.max())) if array.size else (0, -1)
+            except (ValueError, OverflowError):  # It is not finite.
+                continue
+            yield from (IndexRange(op, low, high, op.size or 0) for op in ops)
         if computed:
             yield from self._run_on_host(computed, batch)
 
@@ -119,18 +133,19 @@ class GraphIndexOps(IndexOps):
         self, ops: Sequence[_FoundOp], batch: Mapping[Source, Array]
     ) -> list[IndexRange]:
         """Returns the ranges of the indices that the step computes from the batch."""
-        ranges = []
         try:
-            for table in self._program.ranges(tuple(each.index_and_size for each in ops), batch):
-                for found, (low, high, size) in zip(ops, table):
-                    if low <= high:  # Otherwise the index is empty.
-                        ranges.append(IndexRange(found.op, low, high, size))
+            tables = list(self._program.ranges(tuple(each.computation for each in ops), batch))
         except (tf.errors.InvalidArgumentError, ValueError):
             # An op before some index fails on this batch. If that op takes an index itself,
             # evaluating each index alone shows why.
             if len(ops) == 1:
                 return []
             return [each for found in ops for each in self._run_on_host([found], batch)]
+        ranges = []
+        for found, rows in zip(ops, zip(*tables)):
+            own = [IndexRange(found.op, *row) for row in rows]
+            if all(_is_certain(found.computation, each, batch) for each in own):
+                ranges += own
         return ranges
 
     def _uses(self, edge: Edge) -> Iterator[_Use]:
@@ -144,6 +159,12 @@ class GraphIndexOps(IndexOps):
             yield _Use(CROSS_ENTROPY, edge.inputs[1], terms.dimension(edge.inputs[0], -1), None)
         elif op in ("Gather", "GatherV2", "ResourceGather"):
             yield from self._gather_uses(edge)
+        elif op in _SEGMENT_LOOKUPS:
+            table = self._flow.table(edge.inputs[0])
+            if table:
+                yield _Use(GATHER, edge.inputs[1], terms.dimension(edge.inputs[0], 0), table)
+        elif op in ("GatherNd", "ResourceGatherNd"):
+            yield from self._gather_nd_uses(edge)
         elif op == "DynamicPartition":
             parts = Table("the table, counted in its partitions,", ())
             count = Term(CONSTANT, edge.node.attr["num_partitions"].i)
@@ -155,7 +176,7 @@ class GraphIndexOps(IndexOps):
                     yield _Use(SLICE, end, terms.dimension(edge.inputs[0], axis), table)
 
     def _gather_uses(self, gather: Edge) -> Iterator[_Use]:
-        """Yields the index of a gather, unless its axis is computed."""
+        """Yields the index of a gather. Its size is unknown if its axis is computed."""
         values, index, *axis_input = gather.inputs
         table = self._flow.table(values)
         if axis_input:
@@ -166,9 +187,16 @@ class GraphIndexOps(IndexOps):
             axis = 0
         if gather.op == "ResourceGather":
             size = Term(CONSTANT, table.shape[axis]) if table else None
-            yield _Use(GATHER, index, size, table)
-        elif axis is not None:
-            yield _Use(GATHER, index, self._terms.dimension(values, axis), table)
+        else:
+            size = None if axis is None else self._terms.dimension(values, axis)
+        yield _Use(GATHER, index, size, table)
+
+    def _gather_nd_uses(self, gather: Edge) -> Iterator[_Use]:
+        """Yields the index of a `gather_nd`. Its size is known only if it selects whole rows."""
+        values, index = gather.inputs
+        takes_rows = (shape_of(index) or ())[-1:] == (1,)
+        size = self._terms.dimension(values, 0) if takes_rows else None
+        yield _Use(GATHER, index, size, self._flow.table(values))
 
     def _size_term(self, edge: Edge) -> Term | None:
         """Returns the term for a size, which is a plain constant where the size is static."""
@@ -178,35 +206,69 @@ class GraphIndexOps(IndexOps):
     def _add(self, edge: Edge, use: _Use) -> None:
         """Records the use of an index if the batch decides it, or notes that it is unknown."""
         index, size = self._terms.of(_before_rearranging(use.operand)), use.size
-        if index is None or size is None:
-            matters = use.kind == CROSS_ENTROPY or (use.table and use.kind == GATHER)
-            if matters and self._flow.takes_batch_alone(use.operand):
-                self.not_evaluated.append(use.table.name if use.table else f"the op {edge.name}")
-            return
-        if not _is_id_or_position(use, index):
-            return
+        computation = self._computations.of(edge, index, size) if index and size else None
+        is_exact = computation and not computation.is_random
+        if not (is_exact or GRADIENTS.search(edge.name)) and self._takes_ids(use):
+            name = use.table.name if use.table else f"the op {edge.name}"
+            self.not_evaluated.setdefault(name, _RANDOM if computation else _ONLY_THE_MODEL)
+        if computation and _is_id_or_position(use, computation):
+            self._add_computed(edge, use, computation)
+
+    def _add_computed(self, edge: Edge, use: _Use, computation: Computation) -> None:
+        """Records an index op, unless another takes the same index and has the same size."""
+        index, size = computation.index, computation.size
         limit = int(size.payload) if size.kind == CONSTANT else None
-        key = (index, size if limit is None else limit, use.kind)
-        if key not in self._found and limit != 0:
-            op = IndexOp(
-                use.kind,
-                use.table.name if use.table else self._flow.nearest_with(limit, edge),
-                limit,
-                tuple(sorted(index.values)),
-                index.needs | size.needs,
-                is_direct=index.kind == INPUT and limit is not None,
-                allows_negative=edge.op == "OneHot",
-                may_be_masked=functools.partial(self._flow.may_be_masked, edge),
-            )
-            self._found[key] = _FoundOp(op, (index, size))
+        blocks = tuple(condition.block for condition in computation.conditions)
+        same = (index, size if limit is None else limit, use.kind)
+        key = (*same, blocks, computation.may_not_run)
+        if limit == 0 or key in self._found or (*same, (), False) in self._found:
+            return
+        is_plain = not (blocks or computation.may_not_run)
+        op = IndexOp(
+            use.kind,
+            use.table.name if use.table else self._flow.nearest_with(limit, edge),
+            limit,
+            computation.sources,
+            computation.needs,
+            is_direct=is_plain and index.kind == INPUT and limit is not None,
+            allows_negative=edge.op == "OneHot",
+            may_be_masked=functools.partial(self._flow.may_be_masked, edge),
+            extent=extent_of(computation),
+        )
+        self._found[key] = _FoundOp(op, computation)
+
+    def _takes_ids(self, use: _Use) -> bool:
+        """Returns whether an index that the host cannot compute could be out of range."""
+        if use.kind == SLICE:
+            return False
+        if use.table or use.kind == CROSS_ENTROPY:
+            return True
+        found = origin(use.operand)
+        if found and not isinstance(found, Element) and found[1].op in _POSITIONS:
+            return False
+        return self._flow.takes_batch(use.operand)
 
 
-def _is_id_or_position(use: _Use, index: Term) -> bool:
+def _is_certain(computation: Computation, found: IndexRange, batch: Mapping[Source, Array]) -> bool:
+    """Returns whether a range gives a verdict. One that fits does, even if its op may not run."""
+    outside = [end for end in (found.low, found.high) if not 0 <= end < found.size]
+    if found.low > found.high or not outside:
+        return True
+    if computation.is_random:  # Only an id that passes unchanged is out of range in most draws.
+        arrays = [numpy.asarray(batch[source]) for source in found.op.sources]
+        if not all(any((array == end).any() for array in arrays) for end in outside):
+            return False
+    return not computation.may_not_run
+
+
+def _is_id_or_position(use: _Use, computation: Computation) -> bool:
     """Returns whether an index is made of the batch's values, or counts positions in a table."""
+    index = computation.index
     if use.kind == SLICE:
         # Position embeddings are sliced to the batch's shape, whatever its values.
-        return bool(use.table and index.needs and not index.values)
-    return bool(index.values or (use.table and _is_made_of_range(index)))
+        return bool(use.table and index.needs and not computation.sources)
+    is_counted = _is_made_of_range(index) or bool(index.variables and computation.needs)
+    return bool(computation.sources or (use.table and is_counted))
 
 
 def _before_rearranging(edge: Edge) -> Edge:

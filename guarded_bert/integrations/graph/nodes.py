@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence, Union
 
 from ...runtime.events import Column
 from ...storage import files
@@ -11,7 +11,11 @@ from ..compat import graphs, tf
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 LOOPS_OVER_DATASETS = ("ScanDataset", "ReduceDataset")  # What AutoGraph makes of a `for`.
+SWITCHES = ("Switch", "RefSwitch")
 _CONDITIONS = ("If", "StatelessIf")
+_CASES = ("Case", "StatelessCase")
+_WHILES = ("While", "StatelessWhile")
+CALLERS = (*CALLS, *_CONDITIONS, *_CASES, *_WHILES)
 # The ops with which a distribution strategy asks all of its replicas whether they have a batch.
 _REPLICA_REDUCTIONS = (
     "AddN",
@@ -28,7 +32,7 @@ _MOST_CONSTANT_VALUES = 1 << 16
 _RESHAPES = ("Reshape", "ExpandDims", "Squeeze", "RandomShuffle", "Cast")
 _IDENTITIES = (
     *("EnsureShape", "Enter", "Identity", "PlaceholderWithDefault", "PreventGradient"),
-    *("RefEnter", "Snapshot", "StopGradient", "TPUReplicatedInput"),
+    *("RefEnter", "Snapshot", "StopGradient", "TPUReplicatedInput", *SWITCHES),
 )
 
 
@@ -70,6 +74,23 @@ class Edge(NamedTuple):
         return "" if self.node is None else self.node.op
 
 
+class Branch(NamedTuple):
+    """A branch of a `tf.cond` or a `tf.switch_case`."""
+
+    condition: Edge
+    number: int  # It runs if the condition has this value. True is 1.
+    cases: int = 0  # Of a `switch_case`, whose last branch takes any other value too.
+
+
+class Loop(NamedTuple):
+    """The body of a loop."""
+
+    condition: Edge  # Whether it goes on.
+
+
+Block = Union[Branch, Loop]
+
+
 class Scope:
     """The nodes of a graph, or of one call of a function.
 
@@ -91,6 +112,10 @@ class Scope:
         self.nodes = {node.name: node for node in nodes}
         self.results: list[Edge] = []  # What the function returns.
         self.graph = self  # The outermost scope.
+        self.caller: Edge | None = None  # The node that calls the function.
+        self.block: Block | None = None  # What the function is, if it is a branch or a loop's body.
+        # The arguments that change between iterations, each with its first and its next value.
+        self.carried: dict[str, tuple[Edge, Edge]] = {}
         self.library = library
         self._callees: dict[tuple[str, str], Scope] = {}
         self._arguments = arguments or {}
@@ -124,60 +149,113 @@ class Scope:
         The arguments default to the node's inputs. The scope is cached, so that its edges compare
         equal from one call to the next.
         """
-        if (node.name, attribute) not in self._callees:
-            name = node.attr[attribute].func.name
-            given = self.inputs(node) if arguments is None else arguments
-            self._callees[node.name, attribute] = self.call(name, given)
-        return self._callees[node.name, attribute]
+        given = self.inputs(node) if arguments is None else arguments
+        return self._called(node, node.attr[attribute].func.name, given)
 
-    def walk(self, nodes: Iterable[Any] | None = None) -> Iterator[tuple[Scope, Any]]:
+    def walk(
+        self, nodes: Iterable[Any] | None = None, *, all_branches: bool = False
+    ) -> Iterator[tuple[Scope, Any]]:
         """Yields the nodes, all by default, and those of the functions that they call.
 
-        Each comes with its scope. A branch that may not run is left out.
+        Each comes with its scope. A branch that may not run is left out, unless `all_branches`.
         """
         for node in self.nodes.values() if nodes is None else nodes:
             yield self, node
-            if node.op in CALLS:
-                yield from self.callee(node).walk()
-            elif node.op in ("While", "StatelessWhile"):
-                yield from self.callee(node, "body").walk()
-            elif self.awaits_input(node):
-                yield from self.branch(node).walk()
-            elif node.op in LOOPS_OVER_DATASETS:
-                yield from self._loop_body(node).walk()
+            for scope in self._scopes_run_by(node, all_branches):
+                yield from scope.walk(all_branches=all_branches)
 
     def awaits_input(self, node: Any) -> bool:
         """Returns whether the node is an `If` that is true while an iterator has a batch."""
-        return node.op in _CONDITIONS and _is_has_next(self.inputs(node)[0])
+        return node.op in _CONDITIONS and is_has_next(self.inputs(node)[0])
 
-    def branch(self, node: Any) -> Scope:
-        """Returns the scope of the branch that an `If` takes when its condition is true."""
-        return self.callee(node, "then_branch", self.inputs(node)[1:])
+    def branch(self, node: Any, number: int = 1) -> Scope:
+        """Returns the scope of one branch of an `If` or a `Case`, by default the true one."""
+        condition, *arguments = self.inputs(node)
+        if node.op in _CASES:
+            functions = node.attr["branches"].list.func
+            function, block = functions[number], Branch(condition, number, len(functions))
+        else:
+            function = node.attr["then_branch" if number else "else_branch"].func
+            block = Branch(condition, number)
+        scope = self._called(node, function.name, arguments)
+        scope.block = block
+        return scope
 
-    def _loop_body(self, node: Any) -> Scope:
+    def _called(self, node: Any, function: str, arguments: Sequence[Edge]) -> Scope:
+        """Returns the cached scope of a function that a node calls."""
+        if (node.name, function) not in self._callees:
+            scope = self._callees[node.name, function] = self.call(function, arguments)
+            scope.caller = Edge(self, node.name)
+        return self._callees[node.name, function]
+
+    def _scopes_run_by(self, node: Any, all_branches: bool) -> list[Scope]:
+        """Returns the scopes of the functions that a node runs as a part of its own graph."""
+        if node.op in CALLS:
+            return [self.callee(node)]
+        if node.op in _WHILES:
+            return [self._while_body(node)]
+        if node.op in LOOPS_OVER_DATASETS:
+            return [self._dataset_loop_body(node)]
+        if self.awaits_input(node):
+            return [self.branch(node)]
+        if all_branches and node.op in (*_CONDITIONS, *_CASES):
+            count = len(node.attr["branches"].list.func) if node.op in _CASES else 2
+            return [self.branch(node, number) for number in range(count)]
+        return []
+
+    def _while_body(self, node: Any) -> Scope:
+        """Returns the scope of a `While`'s body."""
+        body = self.callee(node, "body")
+        if body.block is None:
+            arguments = self.library[node.attr["body"].func.name].signature.input_arg
+            body.carry(arguments, body.results)
+            variables = [Edge(body, argument.name) for argument in arguments]
+            body.block = Loop(self.callee(node, "cond", variables).results[0])
+        return body
+
+    def _dataset_loop_body(self, node: Any) -> Scope:
         """Returns the scope of the body of a loop over a dataset.
 
         The components of an element have no tensor in this scope. They are represented as extra
         outputs of the loop's node, with the slots -1, -2 and so on.
         """
         rest, state = self.inputs(node)[1:], len(node.attr["Tstate"].list.type)
-        width = len(self.library[node.attr["f"].func.name].signature.input_arg) - len(rest)
+        arguments = self.library[node.attr["f"].func.name].signature.input_arg
+        width = len(arguments) - len(rest)
         elements = [Edge(self, f"{node.name}:{~component}") for component in range(width)]
-        return self.callee(node, "f", [*rest[:state], *elements, *rest[state:]])
+        body = self.callee(node, "f", [*rest[:state], *elements, *rest[state:]])
+        body.carry(arguments[:state], body.results)
+        return body
+
+    def carry(self, arguments: Sequence[Any], results: Sequence[Edge]) -> None:
+        """Moves to `carried` each argument of a loop's body that the body changes."""
+        for argument, result in zip(arguments, results):
+            first = self._arguments.get(argument.name)
+            if not isinstance(first, Edge) or argument.type == graphs.RESOURCE:
+                continue
+            found = producer(first)
+            # Keras 3 carries the next batch from one iteration to the next.
+            is_batch = isinstance(found, Edge) and found.op == "IteratorGetNextAsOptional"
+            following = result
+            while following.op == "Identity":
+                following = following.inputs[0]
+            if following.name != argument.name and not is_batch:
+                self.carried[argument.name] = first, result
+                del self._arguments[argument.name]
 
     def argument(self, name: str) -> Edge | Element | None:
         """Returns what the caller passes for a function's argument, if that is known."""
         return self._arguments.get(name)
 
 
-def _is_has_next(edge: Edge) -> bool:
+def is_has_next(edge: Edge) -> bool:
     """Returns whether the tensor says if an iterator has another batch."""
     found = origin(edge)
     if found is None or isinstance(found, Element):
         return False
     scope, node = found
     return node.op == "OptionalHasValue" or (
-        node.op.startswith(_REPLICA_REDUCTIONS) and any(map(_is_has_next, scope.inputs(node)))
+        node.op.startswith(_REPLICA_REDUCTIONS) and any(map(is_has_next, scope.inputs(node)))
     )
 
 
@@ -254,6 +332,9 @@ def shape_of(edge: Edge) -> tuple[int, ...] | None:
     """
     node = edge.node
     if node is None:
+        if edge.name in edge.scope.carried:
+            first, following = map(shape_of, edge.scope.carried[edge.name])
+            return first if first == following else None
         given = edge.scope.argument(edge.name)
         return shape_of(given) if isinstance(given, Edge) else None
     attribute = "output_shapes" if node.op.startswith("IteratorGetNext") else "_output_shapes"

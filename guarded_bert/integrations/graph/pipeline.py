@@ -15,7 +15,17 @@ from ...runtime.events import Column, Stream
 from ...storage import files as storage
 from ...storage.compression import NONE
 from . import parse_ops
-from .nodes import LOOPS_OVER_DATASETS, Edge, Element, Scope, constant, name_behind, origin, scalar
+from .nodes import (
+    LOOPS_OVER_DATASETS,
+    Edge,
+    Element,
+    Scope,
+    constant,
+    name_behind,
+    origin,
+    producer,
+    scalar,
+)
 
 ITERATOR_INITS = ("MakeIterator", "MultiDeviceIteratorInit")
 
@@ -48,10 +58,14 @@ class Pipeline(NamedTuple):
     end: Edge | None = None  # The dataset itself.
     iterator: str | None = None  # The node that delivers the elements.
     start: str | None = None  # The node whose run sets the iterator to this pipeline.
+    replicas: int = 1  # How many devices take its elements in turn.
 
 
 def pipelines_in(nodes: Iterable[tuple[Scope, Any]]) -> list[Pipeline]:
-    """Returns the pipeline of each iterator, and of each loop over a dataset, in the nodes."""
+    """Returns the pipeline of each iterator, and of each loop over a dataset, in the nodes.
+
+    If a strategy deals a pipeline's elements out, each device's iterator gets that pipeline.
+    """
     pipelines = []
     for scope, node in nodes:
         iterator, start, inputs = node.name, None, scope.inputs(node)
@@ -63,7 +77,41 @@ def pipelines_in(nodes: Iterable[tuple[Scope, Any]]) -> list[Pipeline]:
             continue
         pipeline = pipeline_at(inputs[0])
         pipelines.append(pipeline._replace(end=inputs[0], iterator=iterator, start=start))
-    return pipelines
+    dealers = [_dealer_behind(pipeline.end) for pipeline in pipelines]
+    dealt = {pipeline.iterator: pipeline for pipeline in pipelines if pipeline.iterator in dealers}
+    return [
+        dealt[dealer]._replace(iterator=own.iterator, replicas=dealers.count(dealer))
+        if dealer in dealt
+        else own
+        for own, dealer in zip(pipelines, dealers)
+        if own.iterator not in dealt
+    ]
+
+
+def _dealer_behind(dataset: Edge | None) -> str:
+    """Returns the MultiDeviceIterator that one device's dataset takes its elements from, or ""."""
+    found = None if dataset is None else producer(dataset)
+    if not isinstance(found, Edge) or "Dataset" not in found.op or not found.inputs:
+        return ""
+    handle = _given_to_generator(found, "MultiDeviceIteratorToStringHandle")
+    return name_behind(handle) if handle else _dealer_behind(found.inputs[0])
+
+
+def before_copy(dataset: Edge) -> Edge:
+    """Returns the input of a `copy_to_device`, and any other dataset itself."""
+    return _given_to_generator(dataset, "WrapDatasetVariant") or dataset
+
+
+def _given_to_generator(dataset: Edge, op: str) -> Edge | None:
+    """Returns the input of an op of this type, if a generator captures that op's result.
+
+    TensorFlow moves elements between devices with a generator that calls the other device.
+    """
+    found = producer(dataset)
+    if not isinstance(found, Edge) or found.op != "GeneratorDataset":
+        return None
+    captured = (each for each in map(producer, found.inputs) if isinstance(each, Edge))
+    return next((each.inputs[0] for each in captured if each.op == op), None)
 
 
 def _is_in_a_loop(edge: Edge) -> bool:
@@ -101,7 +149,7 @@ def only_looked_at(flow: Pipeline) -> Pipeline:
 
 def pipeline_at(edge: Edge) -> Pipeline:
     """Returns what is known of the dataset on an edge, by following it back to its sources."""
-    found = origin(edge)
+    found = origin(before_copy(edge))
     if found is None or isinstance(found, Element) or "Dataset" not in found[1].op:
         return Pipeline()
     scope, node = found

@@ -21,6 +21,7 @@ from .pipeline import (
     NESTS,
     READERS,
     REGROUPS,
+    before_copy,
     function_of,
     pipeline_at,
     step_of,
@@ -115,7 +116,7 @@ class _PipelineCopy:
 
     def _copy_dataset(self, edge: Edge) -> Any:
         """Copies a dataset and the steps before it to the default graph, or raises _CannotCopy."""
-        found = producer(edge)
+        found = producer(before_copy(edge))
         if not isinstance(found, Edge) or found.node is None:
             raise _CannotCopy
         step, inputs = step_of(found.node), found.inputs

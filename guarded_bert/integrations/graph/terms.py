@@ -6,16 +6,21 @@ Such an expression is a "term". It depends on no weights, so the host can evalua
 from __future__ import annotations
 
 import dataclasses
+import re
 from typing import Any, Callable, Mapping, Sequence
 
 from ...runtime.events import Source
 from ..compat import graphs
+from .control_flow import ControlFlow
 from .nodes import LOOPS_OVER_DATASETS, Edge, Element, name_behind, producer, scalar, shape_of
 
 INPUT, DIMENSION, CONSTANT, STACK, OP = "input", "dimension", "constant", "stack", "op"
+CAST, VARIABLE, ITEM, RANDOM = "cast", "variable", "item", "random"
 
 _DEEPEST = 64  # An index is only a few ops from the batch. A longer path goes through the model.
-_CONTROL_FLOW = ("Switch", "Merge", "RefSwitch", "NextIteration", "Exit")
+_CONTROL_FLOW = ("Merge", "NextIteration", "Exit")
+_RANDOM = re.compile("(Stateless)?RandomUniform(Int)?(V2)?")
+_UNSTACKS = re.compile(r"TensorArrayUnstack(_\d+)?/TensorArrayScatter/TensorArrayScatterV3")
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
 _ELEMENTWISE = "Add AddV2 BiasAdd Cast Mul RealDiv Select SelectV2 Sub".split()
 
@@ -28,7 +33,11 @@ class Term:
     CONSTANT: the payload is the value.
     DIMENSION: one size of its input. The payload is the axis.
     STACK: a shape made of its inputs. The payload is the DataType.
+    CAST: its input as another type. The payload is the DataType.
     OP: a copy of a stateless op. The payload is the op's edge.
+    VARIABLE: a loop variable, which is the payload, or else DRAW.
+    ITEM: the row of its first input that its second input names.
+    RANDOM: uniform random numbers. The payload is the op's edge.
     """
 
     kind: str
@@ -36,6 +45,16 @@ class Term:
     inputs: Sequence[Term] = ()
     values: frozenset[Source] = frozenset()  # The sources whose values it depends on.
     needs: frozenset[Source] = frozenset()  # Those, and the ones whose shapes it depends on.
+    variables: frozenset[Term] = frozenset()  # The VARIABLE terms in it.
+
+
+def _variable(payload: Any) -> Term:
+    term = Term(VARIABLE, payload)
+    term.variables = frozenset([term])
+    return term
+
+
+DRAW = _variable(None)  # The number between 0 and 1 that stands in for every random one.
 
 
 def _made_of(kind: str, payload: Any, inputs: Sequence[Term | None]) -> Term | None:
@@ -44,10 +63,11 @@ def _made_of(kind: str, payload: Any, inputs: Sequence[Term | None]) -> Term | N
     if len(known) < len(inputs):
         return None
     needs = frozenset(source for term in known for source in term.needs)
-    if kind == DIMENSION:  # A size depends on no values.
-        return Term(kind, payload, known, frozenset(), needs)
+    variables = frozenset(variable for term in known for variable in term.variables)
+    if kind in (DIMENSION, RANDOM):  # These take only a shape from their inputs.
+        return Term(kind, payload, known, frozenset(), needs, variables)
     values = frozenset(source for term in known for source in term.values)
-    return Term(kind, payload, known, values, needs)
+    return Term(kind, payload, known, values, needs, variables)
 
 
 class Terms:
@@ -57,14 +77,15 @@ class Terms:
     """
 
     def __init__(self, constants: Mapping[str, Callable[[], Any]]) -> None:
+        self.control_flow = ControlFlow()
         self._constants = constants
         self._terms: dict[Edge, Term | None] = {}
         self._inputs: dict[Source, Term] = {}
 
     def of(self, edge: Edge, depth: int = 0) -> Term | None:
-        """Returns a tensor's term, or None if it depends on weights, randomness or other state."""
+        """Returns a tensor's term, or None if it depends on weights or other state."""
         found = producer(edge)
-        if isinstance(found, Element) or found.node is None or depth > _DEEPEST:
+        if isinstance(found, Element) or depth > _DEEPEST:
             return None
         if found not in self._terms:
             self._terms[found] = None  # Ends the recursion if a loop leads back here.
@@ -116,6 +137,9 @@ class Terms:
 
     def _extract(self, edge: Edge, depth: int) -> Term | None:
         """Builds the term of a tensor that is not in the cache yet."""
+        variable = self.control_flow.loop_variable(edge)
+        if variable or edge.node is None:
+            return _variable(variable) if variable else None
         node, source = edge.node, self.source(edge)
         if source:
             needs = frozenset([source])
@@ -128,12 +152,32 @@ class Terms:
         if isinstance(sliced, Edge) and sliced.op == "Shape" and node.attr["shrink_axis_mask"].i:
             axis = scalar(edge.inputs[1])
             size = None if axis is None else self.dimension(sliced.inputs[0], axis, depth)
-            return size if node.attr["T"].type == graphs.INT32 else None
+            dtype = node.attr["T"].type
+            return size if dtype == graphs.INT32 else _made_of(CAST, dtype, [size])
         rank = len(shape_of(edge.inputs[0]) or ()) if node.op == "Shape" else 0
         if rank:
             sizes = [self.dimension(edge.inputs[0], axis, depth) for axis in range(rank)]
             return _made_of(STACK, node.attr["out_type"].type, sizes)
-        if node.op in _CONTROL_FLOW or not graphs.is_pure(node):
+        if node.op == "TensorArrayReadV3":
+            return self._array_item(edge, depth)
+        term = self._copy_of(edge, depth)
+        if term is None and _RANDOM.fullmatch(node.op):
+            # The lowest value of an integer is the last input but one.
+            value = self.of(edge.inputs[-2], depth) if "Int" in node.op else DRAW
+            return _made_of(RANDOM, edge, [self.of(edge.inputs[0], depth), value, DRAW])
+        return term
+
+    def _array_item(self, read: Edge, depth: int) -> Term | None:
+        """Returns the term for a read from a TensorArray that holds the rows of a tensor."""
+        _, position, flow = read.inputs
+        write = producer(flow)
+        if not isinstance(write, Edge) or not _UNSTACKS.search(write.name):
+            return None
+        return _made_of(ITEM, None, [self.of(write.inputs[2], depth), self.of(position, depth)])
+
+    def _copy_of(self, edge: Edge, depth: int) -> Term | None:
+        """Returns the term for a stateless op, if all of its inputs have one."""
+        if edge.op in _CONTROL_FLOW or not graphs.is_pure(edge.node):
             return None
         inputs = []
         for feeding in edge.inputs:

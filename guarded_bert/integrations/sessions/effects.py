@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any, Collection, Mapping, NamedTuple, Sequence
+from typing import Any, Collection, Iterator, Mapping, NamedTuple, Sequence
 
-from ..compat import tf
+from ..compat import graphs, tf
 from ..compat.variables import saved_as
+from ..graph.nodes import CALLERS, SWITCHES, Edge, Scope, producer
 from ..graph.pipeline import ITERATOR_INITS
 from ..graph.variables import is_computed_from_itself, start_given_by, static_text
 
@@ -15,8 +16,27 @@ _ASSIGNS = ("Assign", "AssignVariableOp")
 _NO_READS = (*_ASSIGNS, "IsVariableInitialized", "VarIsInitializedOp")
 _COMPUTES = re.compile("MatMul|Einsum|Gather|Conv|PartitionedCall|Apply")
 _UPDATES = re.compile("Apply|^Assign|Scatter")
-_CONSUMES = re.compile("Iterator|Gather|OneHot|CrossEntropy|Partition")
+_CONSUMES = re.compile("Iterator|Gather|OneHot|CrossEntropy|Partition|If|While|Case")
 _PULLS = re.compile("IteratorGetNext|QueueDequeue|InfeedDequeue")
+_INTO_BLOCKS = (*SWITCHES, "Enter", "RefEnter")
+
+
+class Connection(NamedTuple):
+    """Stands for a fed value, where a callable feeds a placeholder with another tensor."""
+
+    placeholder: str
+    tensor: str
+
+
+def connection(given: Any) -> tuple[str, Connection]:
+    """Returns the entry of a feed_dict that stands for a callable's TensorConnection."""
+    found = Connection(given.to_tensor.partition(":")[0], given.from_tensor)
+    return f"{found.placeholder} <- {found.tensor.replace(':', ' ')}", found
+
+
+def connections_in(fed: Mapping[str, Any]) -> dict[str, str]:
+    """Returns, by placeholder, the tensor that a run feeds it with."""
+    return {each.placeholder: each.tensor for each in fed.values() if isinstance(each, Connection)}
 
 
 class Assignment(NamedTuple):
@@ -61,24 +81,24 @@ def named(feeds: Mapping[Any, Any] | None) -> dict[str, Any]:
     return {name.partition(":")[0]: value for name, value in names if isinstance(name, str)}
 
 
-def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
+def effects_of(graph: Any, fetches: Any, fed: Mapping[str, Any] = {}) -> Effects:
     """Returns what a run of `fetches` does if the nodes named in `fed` are fed."""
     ops = _ops_to_run(graph, fetches, fed)
     variables = {v.op.name: v for v in graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)}
     trainable = {v.op.name for v in graph.get_collection(tf.GraphKeys.TRAINABLE_VARIABLES)}
     consumed = {t.op.name for op in ops.values() if op.type not in _NO_READS for t in op.inputs}
     reads = {saved_as(variables[name])[0] for name in consumed & trainable & variables.keys()}
-    types = " ".join({op.type for op in ops.values()})
+    called = list(_called_nodes(graph, ops))
+    types = " ".join({*(op.type for op in ops.values()), *(edge.op for edge in called)})
     runs_model = reads and _COMPUTES.search(types) and (fed or "Apply" in types)
     is_step = bool(runs_model or _PULLS.search(types))
-    updated = (op.inputs[0].op.name for op in ops.values() if _UPDATES.search(op.type))
     return Effects(
         ops=ops.keys(),
         reads=reads,
         writes=[] if is_step else _assignments(ops, variables, fed),
         starts=[op.name for op in ops.values() if op.type in ITERATOR_INITS],
         is_step=is_step,
-        trains=is_step and any(name in trainable for name in updated),
+        trains=is_step and not trainable.isdisjoint(_updated(graph, ops, called)),
         consumers=frozenset(op.name for op in ops.values() if _CONSUMES.search(op.type)),
         handles={
             op.name: op.inputs[0].op.name
@@ -86,6 +106,28 @@ def effects_of(graph: Any, fetches: Any, fed: Collection[str] = ()) -> Effects:
             if op.type.startswith("IteratorFromStringHandle")
         },
     )
+
+
+def _called_nodes(graph: Any, ops: Mapping[str, Any]) -> Iterator[Edge]:
+    """Yields the nodes in the functions, branches and loop bodies that these ops may run."""
+    callers = [op.node_def for op in ops.values() if op.type in CALLERS]
+    if callers:
+        outer = Scope(callers, graphs.library_of(graph))
+        inner = outer.walk(all_branches=True)
+        yield from (Edge(scope, node.name) for scope, node in inner if scope is not outer)
+
+
+def _updated(graph: Any, ops: Mapping[str, Any], called: Sequence[Edge]) -> Iterator[str]:
+    """Yields the names of the variables that may be updated, if only in a branch or a loop."""
+    targets = [op.inputs[0].op for op in ops.values() if _UPDATES.search(op.type)]
+    for edge in called:
+        found = producer(edge.inputs[0]) if _UPDATES.search(edge.op) else None
+        if isinstance(found, Edge) and found.scope is found.scope.graph:
+            targets.append(graph.get_operation_by_name(found.name.partition(":")[0]))
+    for target in targets:
+        while target.type in _INTO_BLOCKS:
+            target = target.inputs[0].op
+        yield target.name
 
 
 def _assignments(
@@ -103,7 +145,7 @@ def _assignments(
     ]
 
 
-def _ops_to_run(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any]:
+def _ops_to_run(graph: Any, fetches: Any, fed: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the ops that the fetches depend on, by name, stopping at those that are fed."""
     queue = []
     for fetch in leaves(fetches):
@@ -112,9 +154,12 @@ def _ops_to_run(graph: Any, fetches: Any, fed: Collection[str]) -> dict[str, Any
             element = graph.as_graph_element(fetch.values if is_composite else fetch)
             queue.append(getattr(element, "op", element))
     ops: dict[str, Any] = {}
+    connected = connections_in(fed)
     while queue:
         op = queue.pop()
-        if op.name not in ops and op.name not in fed:
+        if op.name in connected:
+            queue.append(graph.as_graph_element(connected[op.name]).op)
+        elif op.name not in ops and op.name not in fed:
             ops[op.name] = op
             queue += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
     return ops

@@ -8,10 +8,10 @@ from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from ...runtime.events import Feed, Input, Source
 from ..graph.index_ops import GraphIndexOps
-from ..graph.nodes import Scope
+from ..graph.nodes import Edge, Scope
 from ..graph.pipeline import Pipeline, only_looked_at, pipelines_in
 from ..tf_data.inputs import input_from
-from .effects import Effects
+from .effects import Effects, connections_in
 
 _ITERATORS = ("Iterator", "OneShotIterator", "MultiDeviceIterator")
 
@@ -63,7 +63,9 @@ class SessionInputs:
 
     def input(self, pipeline: Pipeline) -> Input:
         """Returns the Input that describes one pipeline."""
-        return input_from(self._blank(), [pipeline], self._threads)
+        input = input_from(self._blank(), [pipeline], self._threads)
+        input.steps = input.steps and input.steps * pipeline.replicas
+        return input
 
     def of_step(self, effects: Effects, fed: Mapping[str, Any], *, all_used: bool) -> StepInputs:
         """Returns the inputs of one step, each with the step's ops that take an index from it.
@@ -74,7 +76,9 @@ class SessionInputs:
             all_used: Whether the step reads every pipeline, if only through a TPU's infeed.
         """
         pipelines = self.pipelines() if all_used else self._pipelines_read_by(effects, fed)
-        scope = Scope.of(self._graph_def(), fed=dict.fromkeys(fed))
+        scope = Scope.of(self._graph_def())
+        connected = {name: Edge(scope, tensor) for name, tensor in connections_in(fed).items()}
+        scope.fed = {**dict.fromkeys(fed), **connected}
         nodes = (node for name, node in scope.nodes.items() if name in effects.ops)
         indices = GraphIndexOps(scope, nodes, threads=self._threads)
         needs = sorted({source for op in indices.ops for source in op.needs})
@@ -82,19 +86,22 @@ class SessionInputs:
         # A run that uses no weights only hands its batch to the script.
         via_python = not (effects.reads or all_used)
         pulled = []
-        for pipeline in pipelines:
-            input = self.input(only_looked_at(pipeline) if via_python else pipeline)
-            input.via_python = via_python
-            components = {(node, slot): slot for node, slot in needs if node == pipeline.iterator}
-            tensors = self._batch_tensors(pipeline.iterator, effects, components)
-            input.is_observed = bool(tensors)
-            pulled.append((Feed(input, indices, components), tensors))
+        for alike in _by_source(pipelines):
+            input = self.input(only_looked_at(alike[0]) if via_python else alike[0])
+            iterators = [pipeline.iterator for pipeline in alike]
+            components = {(node, slot): slot for node, slot in needs if node in iterators}
+            batches = [self._batch_tensors(name, effects, components) for name in iterators]
+            input.via_python, input.is_observed = via_python, all(batches)
+            feed = Feed(input, indices, components)
+            pulled += [(feed, tensors) for tensors in batches]
 
         fed_sources = [(node, slot) for node, slot in needs if node in fed]
         input = self._blank()
         input.names, input.is_observed = [node for node, _ in fed_sources], True
         feed = Feed(input, indices, {source: at for at, source in enumerate(fed_sources)})
-        return StepInputs(pulled, feed if fed_sources else None)
+        # Even an empty feed is needed if there is no other, for the step's ops to be accounted for.
+        is_needed = fed_sources or (not pulled and (indices.ops or indices.not_evaluated))
+        return StepInputs(pulled, feed if is_needed else None)
 
     def _pipelines_read_by(self, effects: Effects, fed: Mapping[str, Any]) -> list[Pipeline]:
         """Returns the pipelines that the step's iterators were last initialized with."""
@@ -149,6 +156,14 @@ class SessionInputs:
                 self._graph.as_graph_def(add_shapes=True),
             )
         return self._cached_graph_def[1]
+
+
+def _by_source(pipelines: Sequence[Pipeline]) -> list[list[Pipeline]]:
+    """Groups the pipelines. Those that a strategy deals out from one dataset are one input."""
+    groups: dict[object, list[Pipeline]] = {}
+    for number, pipeline in enumerate(pipelines):
+        groups.setdefault(pipeline.end if pipeline.replicas > 1 else number, []).append(pipeline)
+    return list(groups.values())
 
 
 def _is_text(value: Any) -> bool:

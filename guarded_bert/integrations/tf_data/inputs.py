@@ -41,6 +41,7 @@ def input_from(blank: Input, pipelines: Sequence[Pipeline], threads: int = 0) ->
         streams=[stream for pipeline in pipelines for stream in pipeline.streams],
         columns=first.columns,
         has_other_sources=first.has_other_sources or not first.streams,
+        is_split=blank.is_split or first.replicas > 1,
         replay=Replay(first.end, threads) if first.end else blank.replay,
     )
 
@@ -50,12 +51,15 @@ def describe_dataset(blank: Input, data: Any) -> Input:
     behind = datasets.datasets_behind(data)
     if not behind:
         return blank
-    input = dataclasses.replace(blank, names=names_in(behind[0].element_spec))
+    names = names_in(behind[0].element_spec)
+    input = dataclasses.replace(blank, names=names, is_split=behind[0] is not data)
     if reads_records(behind[0]):
         return input_from(input, list(map(pipeline_of, behind)))
     arrays = datasets.arrays_behind(behind[0]) if len(behind) == 1 else None
     if arrays and any(array is not None for array in arrays):
-        return dataclasses.replace(input, arrays=arrays)
+        return dataclasses.replace(
+            input, arrays=arrays, batch_size=datasets.batch_size_of(behind[0])
+        )
     return input
 
 
@@ -66,9 +70,12 @@ def describe_arrays(blank: Input, parts: Sequence[Any]) -> Input:
     """
     leaves = list(_leaves(tuple(parts)))
     arrays = [_as_array(leaf) for _, leaf in leaves]
-    if len({len(array) for array in arrays if array is not None}) != 1:
+    lengths = {len(array) for array in arrays if array is not None}
+    if len(lengths) != 1:
         return blank
-    return dataclasses.replace(blank, arrays=arrays, names=[_name(path) for path, _ in leaves])
+    names = [_name(path) for path, _ in leaves]
+    batch_size = blank.batch_size and min(blank.batch_size, *lengths)
+    return dataclasses.replace(blank, arrays=arrays, names=names, batch_size=batch_size)
 
 
 def names_in(structure: Any) -> list[str]:

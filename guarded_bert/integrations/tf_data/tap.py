@@ -14,7 +14,9 @@ from ..compat import datasets, tf
 from .inputs import is_none
 
 _LOCAL_STRATEGIES = ("_DefaultDistribution", "OneDevice", "Mirrored", "CollectiveAllReduce")
-_MOST_WAITING = 64
+_MOST_WAITING_BYTES = 32 << 20
+_LEAST_BYTES = 4096  # What a waiting batch is taken to cost, which bounds their number.
+_MOST_FLOAT_BYTES = 1 << 20  # More floats than this in one component are features, and not ids.
 
 
 def can_tap(dataset: Any) -> bool:
@@ -22,7 +24,7 @@ def can_tap(dataset: Any) -> bool:
     strategy = type(tf.distribute.get_strategy()).__name__
     if not (datasets.is_dataset(dataset) and strategy.startswith(_LOCAL_STRATEGIES)):
         return False
-    device = datasets.variant_of(dataset).device
+    device = datasets.variant_of(datasets.before_copy(dataset)).device
     return "CPU" in device and ("localhost" in device or strategy.startswith("Collective"))
 
 
@@ -46,14 +48,17 @@ def needs_tap(input: Input, spec: Any) -> bool:
 class Tap:
     """A `map` at the end of a pipeline that shows each batch to a monitor.
 
-    It takes no batch of its own, and changes neither their order nor any seed.
+    It takes no batch of its own, and changes neither their order, nor any seed, nor how far the
+    pipeline reads ahead.
     """
 
     def __init__(self, process: Process) -> None:
         self._process = process
         self._target: tuple[RunMonitor, Feed] | None = None
         # The batches that were prefetched before the step was traced.
-        self._waiting: collections.deque[Element] = collections.deque(maxlen=_MOST_WAITING)
+        self._waiting: collections.deque[Element] = collections.deque()
+        self._waiting_bytes = 0
+        self._dropped = 0  # Later ones, for which there was no room.
         self._count = 0
         self._lock = threading.Lock()
 
@@ -71,19 +76,37 @@ class Tap:
                 ]
             return tf.nest.pack_sequence_as(dataset.element_spec, same)
 
-        return dataset.map(datasets.unconverted(through))
+        return datasets.mapped_at_end(dataset, datasets.unconverted(through))
 
     def forget(self) -> None:
         """Drops the batches that were taken only to build the model."""
-        self._waiting.clear()
-        self._count = 0
+        with self._lock:
+            self._take_waiting()
+            self._count = 0
+
+    def on_taken(self) -> None:
+        """Drops the oldest batch, which Python has taken. A step gets that one as arguments."""
+        with self._lock:
+            if self._waiting:
+                self._waiting_bytes -= _size(self._waiting.popleft())
+            elif self._dropped:
+                self._dropped -= 1
 
     def connect(self, monitor: RunMonitor, feed: Feed) -> list[Batch]:
         """Sends all later batches to a monitor. Returns those that have come before."""
         with self._lock:
-            waiting, self._target = list(self._waiting), (monitor, feed)
-            self._waiting.clear()
+            self._target = monitor, feed
+            waiting = self._take_waiting()
         return [Batch(feed, functools.partial(list, element)) for element in waiting]
+
+    def _take_waiting(self) -> list[Element]:
+        """Empties the queue. An element with no components stands for all that were dropped."""
+        waiting = list(self._waiting)
+        if self._dropped:
+            waiting.append([])
+        self._waiting.clear()
+        self._waiting_bytes = self._dropped = 0
+        return waiting
 
     def _see(self, *element: Array) -> bytes:
         """Runs on a thread of tf.data's. Returns a text if the pipeline is to fail with it."""
@@ -91,12 +114,26 @@ class Tap:
         with self._lock, self._process.checking("a batch"):
             self._count += 1
             if self._target is None:
-                copies = [part.copy() if hasattr(part, "copy") else None for part in element]
-                self._waiting.append(copies)
+                self._keep([part if _may_hold_ids(part) else None for part in element])
             else:
                 monitor, feed = self._target
                 complaint = monitor.on_batch(Batch(feed, lambda: element, prefetched=self._count))
         return (complaint or "").encode()
+
+    def _keep(self, element: Element) -> None:
+        if self._dropped or self._waiting_bytes + _size(element) > _MOST_WAITING_BYTES:
+            self._dropped += 1
+        else:
+            self._waiting.append([None if part is None else part.copy() for part in element])
+            self._waiting_bytes += _size(element)
+
+
+def _may_hold_ids(part: Any) -> bool:
+    return hasattr(part, "nbytes") and (part.dtype.kind != "f" or part.nbytes <= _MOST_FLOAT_BYTES)
+
+
+def _size(element: Element) -> int:
+    return max(sum(part.nbytes for part in element if part is not None), _LEAST_BYTES)
 
 
 def _values(part: Any) -> Any:

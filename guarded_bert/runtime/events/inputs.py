@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import enum
 from typing import Any, Callable, Collection, Iterable, Mapping, NamedTuple, Sequence, Tuple
 
 from ...findings import Finding, Policy, Report
@@ -59,6 +60,8 @@ class Input:
     columns: Sequence[Collection[Column]] = ()  # The features that each component holds unchanged.
     has_other_sources: bool = False  # Beside its streams.
     arrays: Element = ()  # If it is all in memory.
+    batch_size: int | None = None  # How many rows of the arrays make a batch.
+    is_split: bool = False  # Whether each replica may get only a part of a batch.
     first_row: int = 0  # Of the script's own arrays, where these are a part of them.
     names: Sequence[str] = ()  # Of the components.
     # Puts raw records through the stream's own pipeline. Raises PipelineFailed.
@@ -76,7 +79,7 @@ class Input:
     # What the checks have learnt of it. Integrations do not use these.
     checks: dict[Stream, InputCheck] = dataclasses.field(default_factory=dict)
     is_checked: bool = False  # Whether its files have passed.
-    batches: int = 0  # How many have been checked.
+    batches: int = 0  # How many have been shown to the monitor.
     on_failure: Report | None = None  # The cause to give, if the pipeline or the step now fails.
     is_suspect: bool = False  # Whether a warning has said that a bad batch may come.
     in_range: bool = False  # Whether every id and label so far is known to be in range.
@@ -112,6 +115,14 @@ def _never() -> bool:
     return False
 
 
+class Extent(enum.IntEnum):
+    """How much of a batch decides whether an index is in range."""
+
+    ROW = 0  # Each row by itself.
+    PLACE = 1  # A row, its place in the batch, and the batch's size.
+    BATCH = 2  # The values of other rows too.
+
+
 class IndexOp(NamedTuple):
     """An op whose index must stay below a size, such as the lookup of a token in its table."""
 
@@ -123,10 +134,14 @@ class IndexOp(NamedTuple):
     is_direct: bool = False  # Whether the index is the one source, unchanged.
     allows_negative: bool = False  # A one-hot gives zeros for it.
     may_be_masked: Callable[[], bool] = _never  # For a one-hot.
+    extent: Extent = Extent.ROW
 
 
 class IndexRange(NamedTuple):
-    """The lowest and the highest index that an op gets from one batch."""
+    """The lowest and the highest index that an op gets from one batch.
+
+    `low` is above `high` if it gets none, as in a branch that the batch does not take.
+    """
 
     op: IndexOp
     low: int
@@ -135,14 +150,17 @@ class IndexRange(NamedTuple):
 
 
 class IndexOps(abc.ABC):
-    """The ops of one step that take an index from the batch."""
+    """The ops of one step that take an index. Each is in `ops`, or named in `not_evaluated`."""
 
     ops: Sequence[IndexOp] = ()
-    not_evaluated: Sequence[str] = ()  # Tables whose index cannot be computed on the host.
+    not_evaluated: Mapping[str, str] = {}  # By table, why the host cannot compute its index.
 
     @abc.abstractmethod
     def evaluate(self, batch: Mapping[Source, Array]) -> Iterable[IndexRange]:
-        """Yields the range of each op whose index can be computed from this batch alone."""
+        """Yields the range of each op whose index can be computed from this batch alone.
+
+        An op that gets no range has not been checked.
+        """
 
 
 class NoGraph(IndexOps):
@@ -166,10 +184,10 @@ class Feed:
     is_checked: bool = False  # Whether it has passed the checks that come before a step.
     is_settled: bool = False  # Whether every batch is known to be in range.
 
-    @property
-    def ops(self) -> list[IndexOp]:
-        """The ops whose index depends on this input alone."""
-        return [op for op in self.indices.ops if op.needs <= self.components.keys()]
+    ops: Sequence[IndexOp] = dataclasses.field(init=False)  # Those that need this input alone.
+
+    def __post_init__(self) -> None:
+        self.ops = [op for op in self.indices.ops if op.needs <= self.components.keys()]
 
     def batch(self, element: Element) -> dict[Source, Array]:
         """Returns the components of an element by where they enter the step."""
@@ -182,7 +200,7 @@ class Batch(NamedTuple):
 
     feed: Feed
     read: Callable[[], Element]
-    is_on_device: bool = False  # Reading it makes the host wait for the device.
+    device_bytes: int = 0  # What it holds on a device. If any, reading it waits for that device.
     # If tf.data has read it ahead of the step, its number from 1. The job may never take it.
     prefetched: int | None = None
 
