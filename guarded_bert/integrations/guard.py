@@ -104,7 +104,10 @@ class Guard:
 
     def state(self, kind: type[State]) -> State:
         """Returns the one instance of a class, in which an integration keeps what it has seen."""
-        return self._states.get(kind) or self._states.setdefault(kind, kind())
+        try:
+            return self._states[kind]
+        except KeyError:
+            return self._states.setdefault(kind, kind())
 
     def policy_of(self, target: object) -> Policy | None:
         """Returns the policy for a model, a session or the like, or None if it is not covered."""

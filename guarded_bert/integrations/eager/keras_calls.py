@@ -108,6 +108,7 @@ class KerasCall:
         self._spec: Any = None  # The element spec of the main input.
         self._taps: dict[Input, Tap] = {}
         self._steps: dict[tuple[Input, Trace | None], Step] = {}
+        self._known_good: set[Step] = set()  # Those whose batches the monitor no longer wants.
         self._epoch = 0
         self._short_epoch: int | None = None  # The latest in which the main input ran out.
         self._taken = {False: 0, True: 0}  # The steps of this pass, by whether it validates.
@@ -151,8 +152,8 @@ class KerasCall:
 
     def before_step(self) -> None:
         self.is_in_step = True
-        self._has_announced_step = self.model.run_eagerly
-        self.monitor.before_step(self._step_without_graph() if self.model.run_eagerly else None)
+        is_eager = self._has_announced_step = self.model.run_eagerly
+        self.monitor.before_step(self._step_without_graph() if is_eager else None)
 
     def run(self, call: Call, trace: Trace, tensors: Sequence[Any]) -> Any:
         """Makes the call of Keras's traced step."""
@@ -164,9 +165,10 @@ class KerasCall:
         batches: list[Batch] = []
         if input in self._taps:
             batches = self._taps[input].connect(self.monitor, step.feeds[0])
-        elif trace.arguments:
+        elif trace.arguments and step not in self._known_good:
             batches = [trace.batch(step.feeds[0], tensors)]
-        self.monitor.before_step(step, batches)
+        if not self.monitor.before_step(step, batches) and batches:
+            self._known_good.add(step)
         try:
             return call()
         except tf.errors.OutOfRangeError as error:
