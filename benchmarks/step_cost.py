@@ -1,7 +1,8 @@
 """The guard's own time in each training step.
 
-Each patch is timed whole, less the time of the call that it wraps. The clocks' own cost is
-included, so this is an upper bound.
+Each patch is timed whole, less the time of the call that it wraps. The clock is the thread's CPU
+time, which other work on the machine hardly changes. Its own cost is included, so this is an upper
+bound.
 
 Usage: python benchmarks/step_cost.py   (needs TensorFlow 2)
 """
@@ -28,11 +29,11 @@ Loop = Callable[[list[str], Callable[..., None]], None]
 
 def clocked(function: Callable[..., Any], sign: int) -> Callable[..., Any]:
     def timed(*args: Any, **kwargs: Any) -> Any:
-        start = time.perf_counter()
+        start = time.thread_time()
         try:
             return function(*args, **kwargs)
         finally:
-            own[0] += sign * (time.perf_counter() - start)
+            own[0] += sign * (time.thread_time() - start)
 
     return timed
 

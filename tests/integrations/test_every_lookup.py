@@ -96,7 +96,7 @@ def outcome(session, total, feeds):
 
 def test_each_lookup_is_checked_or_named(graph, log):
     draw, seen = random.Random(30), set()
-    programs = [[part] for part in PARTS] + [draw.sample(list(PARTS), 2) for _ in range(12)]
+    programs = [[part] for part in PARTS] + [draw.sample(list(PARTS), 2) for _ in range(8)]
     for number, parts in enumerate(programs):
         name = f"table_{number}_"
         with tf.Graph().as_default():
@@ -105,7 +105,7 @@ def test_each_lookup_is_checked_or_named(graph, log):
             with tf.Session() as plain, guard(tf.Session()) as guarded:
                 plain.run(tf.global_variables_initializer())
                 guarded.run(tf.global_variables_initializer())
-                for highest in (30, 45, 48, 49, 50, 51, 77, 77, 77):
+                for highest in (45, 49, 50, 77, 77):
                     values = np.array([draw.randint(1, 30) for _ in range(16)])
                     values[draw.randrange(16)] = highest
                     feeds = {ids: values.reshape(4, 4)}

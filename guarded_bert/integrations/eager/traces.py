@@ -90,7 +90,7 @@ class Trace:
             for source, component in feed.components.items()
             if source in self.arguments
         }
-        device_bytes = sum(_bytes_on_device(tensor) for tensor in parts.values())
+        device_bytes = sum(map(_bytes_on_device, parts.values()))
         return Batch(feed, functools.partial(_element, parts), device_bytes)
 
 
