@@ -144,7 +144,9 @@ class OwnStep:
         owners = dict(zip(trace.handles, map(guard.state(Iterators).owners.get, ids)))
         found = [*_iterator_inputs(guard, owners), *self._dataset_inputs(guard, owners)]
         sources = [source for source in trace.sources if source not in trace.arguments]
-        if sources and not found:
+        # Only through a feed does the monitor learn of the ops that go unchecked.
+        has_gaps = trace.indices.not_evaluated and not trace.arguments
+        if (sources or has_gaps) and not found:
             found = [_Pulled(Input(guard.policy, in_own_loop=True), [])]
         self._handles, self._pulled = ids, []
         for input, iterators, tap in found:
