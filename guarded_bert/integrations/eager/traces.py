@@ -9,7 +9,7 @@ from typing import Any, Sequence
 
 import numpy
 
-from ...runtime.events import Batch, Element, Feed, Source
+from ...runtime.events import Array, Batch, Feed, Source
 from ..compat import datasets, keras, objects, tf
 from ..graph.dataflow import GRADIENTS, Table
 from ..graph.index_ops import GraphIndexOps
@@ -86,12 +86,12 @@ class Trace:
     def batch(self, feed: Feed, tensors: Sequence[Any]) -> Batch:
         """Returns the batch among the tensors of one call."""
         parts = {
-            component: tensors[self.arguments[source]]
-            for source, component in feed.components.items()
+            source: tensors[self.arguments[source]]
+            for source in feed.components
             if source in self.arguments
         }
         device_bytes = sum(map(_bytes_on_device, parts.values()))
-        return Batch(feed, functools.partial(_element, parts), device_bytes)
+        return Batch(feed, functools.partial(_arrays, parts), device_bytes)
 
 
 class Traces:
@@ -132,12 +132,9 @@ def _tables(captures: dict[str, Any], variables: Sequence[Any]) -> dict[str, Tab
     return tables
 
 
-def _element(parts: dict[int, Any]) -> Element:
-    element: list[Any] = [None] * (max(parts, default=-1) + 1)
-    for component, tensor in parts.items():
-        if isinstance(tensor, tf.Tensor):
-            element[component] = numpy.asarray(datasets.view(tensor))
-    return element
+def _arrays(parts: dict[Source, Any]) -> dict[Source, Array]:
+    tensors = {source: part for source, part in parts.items() if isinstance(part, tf.Tensor)}
+    return {source: numpy.asarray(datasets.view(tensor)) for source, tensor in tensors.items()}
 
 
 def _bytes_on_device(tensor: Any) -> int:

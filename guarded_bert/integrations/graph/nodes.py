@@ -27,6 +27,7 @@ _REPLICA_REDUCTIONS = (
     "Split",
     "Sum",
 )
+_OPTIONALS = ("IteratorGetNextAsOptional", "OptionalFromValue")
 _SIGNS = {"Add": 1, "AddV2": 1, "Sub": -1}
 _MOST_CONSTANT_VALUES = 1 << 16
 _RESHAPES = ("Reshape", "ExpandDims", "Squeeze", "RandomShuffle", "Cast")
@@ -234,11 +235,12 @@ class Scope:
             if not isinstance(first, Edge) or argument.type == graphs.RESOURCE:
                 continue
             found = producer(first)
-            # Keras 3 carries the next batch from one iteration to the next.
-            is_batch = isinstance(found, Edge) and found.op == "IteratorGetNextAsOptional"
             following = result
             while following.op == "Identity":
                 following = following.inputs[0]
+            # A loop may take each batch at the end of the iteration before.
+            start = found.op if isinstance(found, Edge) else ""
+            is_batch = start in _OPTIONALS or start == following.op == "IteratorGetNext"
             if following.name != argument.name and not is_batch:
                 self.carried[argument.name] = first, result
                 del self._arguments[argument.name]

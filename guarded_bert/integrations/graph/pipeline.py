@@ -58,13 +58,13 @@ class Pipeline(NamedTuple):
     end: Edge | None = None  # The dataset itself.
     iterator: str | None = None  # The node that delivers the elements.
     start: str | None = None  # The node whose run sets the iterator to this pipeline.
-    replicas: int = 1  # How many devices take its elements in turn.
+    device_iterators: Sequence[str | None] = ()  # Those to which a strategy deals them out.
 
 
 def pipelines_in(nodes: Iterable[tuple[Scope, Any]]) -> list[Pipeline]:
     """Returns the pipeline of each iterator, and of each loop over a dataset, in the nodes.
 
-    If a strategy deals a pipeline's elements out, each device's iterator gets that pipeline.
+    If a strategy deals a pipeline's elements out, the devices' own pipelines are left out.
     """
     pipelines = []
     for scope, node in nodes:
@@ -78,13 +78,14 @@ def pipelines_in(nodes: Iterable[tuple[Scope, Any]]) -> list[Pipeline]:
         pipeline = pipeline_at(inputs[0])
         pipelines.append(pipeline._replace(end=inputs[0], iterator=iterator, start=start))
     dealers = [_dealer_behind(pipeline.end) for pipeline in pipelines]
-    dealt = {pipeline.iterator: pipeline for pipeline in pipelines if pipeline.iterator in dealers}
+    dealt: dict[str | None, list[str | None]] = {pipeline.iterator: [] for pipeline in pipelines}
+    for pipeline, dealer in zip(pipelines, dealers):
+        if dealer and dealer in dealt:
+            dealt[dealer].append(pipeline.iterator)
     return [
-        dealt[dealer]._replace(iterator=own.iterator, replicas=dealers.count(dealer))
-        if dealer in dealt
-        else own
-        for own, dealer in zip(pipelines, dealers)
-        if own.iterator not in dealt
+        pipeline._replace(device_iterators=dealt[pipeline.iterator])
+        for pipeline, dealer in zip(pipelines, dealers)
+        if not (dealer and dealer in dealt)
     ]
 
 

@@ -64,7 +64,7 @@ class SessionInputs:
     def input(self, pipeline: Pipeline) -> Input:
         """Returns the Input that describes one pipeline."""
         input = input_from(self._blank(), [pipeline], self._threads)
-        input.steps = input.steps and input.steps * pipeline.replicas
+        input.steps = input.steps and input.steps * max(len(pipeline.device_iterators), 1)
         return input
 
     def of_step(self, effects: Effects, fed: Mapping[str, Any], *, all_used: bool) -> StepInputs:
@@ -86,9 +86,9 @@ class SessionInputs:
         # A run that uses no weights only hands its batch to the script.
         via_python = not (effects.reads or all_used)
         pulled = []
-        for alike in _by_source(pipelines):
-            input = self.input(only_looked_at(alike[0]) if via_python else alike[0])
-            iterators = [pipeline.iterator for pipeline in alike]
+        for pipeline in pipelines:
+            input = self.input(only_looked_at(pipeline) if via_python else pipeline)
+            iterators = pipeline.device_iterators or [pipeline.iterator]
             components = {(node, slot): slot for node, slot in needs if node in iterators}
             batches = [self._batch_tensors(name, effects, components) for name in iterators]
             input.via_python, input.is_observed = via_python, all(batches)
@@ -119,6 +119,9 @@ class SessionInputs:
             for name in (iterator, *aliases):
                 if name in effects.ops:
                     read.append(pipeline._replace(iterator=name))
+            is_dealt = any(name in effects.ops for name in pipeline.device_iterators)
+            if is_dealt and iterator not in effects.ops:
+                read.append(pipeline)
         return read
 
     def _batch_tensors(
@@ -156,14 +159,6 @@ class SessionInputs:
                 self._graph.as_graph_def(add_shapes=True),
             )
         return self._cached_graph_def[1]
-
-
-def _by_source(pipelines: Sequence[Pipeline]) -> list[list[Pipeline]]:
-    """Groups the pipelines. Those that a strategy deals out from one dataset are one input."""
-    groups: dict[object, list[Pipeline]] = {}
-    for number, pipeline in enumerate(pipelines):
-        groups.setdefault(pipeline.end if pipeline.replicas > 1 else number, []).append(pipeline)
-    return list(groups.values())
 
 
 def _is_text(value: Any) -> bool:

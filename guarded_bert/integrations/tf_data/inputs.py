@@ -41,7 +41,7 @@ def input_from(blank: Input, pipelines: Sequence[Pipeline], threads: int = 0) ->
         streams=[stream for pipeline in pipelines for stream in pipeline.streams],
         columns=first.columns,
         has_other_sources=first.has_other_sources or not first.streams,
-        is_split=blank.is_split or first.replicas > 1,
+        is_split=blank.is_split or len(first.device_iterators) > 1,
         replay=Replay(first.end, threads) if first.end else blank.replay,
     )
 

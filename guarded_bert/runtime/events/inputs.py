@@ -189,8 +189,10 @@ class Feed:
     def __post_init__(self) -> None:
         self.ops = [op for op in self.indices.ops if op.needs <= self.components.keys()]
 
-    def batch(self, element: Element) -> dict[Source, Array]:
+    def batch(self, element: Element | dict[Source, Array]) -> dict[Source, Array]:
         """Returns the components of an element by where they enter the step."""
+        if isinstance(element, dict):
+            return element
         held = ((s, element[c]) for s, c in self.components.items() if c < len(element))
         return {source: array for source, array in held if array is not None}
 
@@ -199,7 +201,8 @@ class Batch(NamedTuple):
     """A batch that a step gets. It is read only if the input could not be checked ahead."""
 
     feed: Feed
-    read: Callable[[], Element]
+    # By component or, since each replica has a part of its own, by where it enters the step.
+    read: Callable[[], Element | dict[Source, Array]]
     device_bytes: int = 0  # What it holds on a device. If any, reading it waits for that device.
     # If tf.data has read it ahead of the step, its number from 1. The job may never take it.
     prefetched: int | None = None

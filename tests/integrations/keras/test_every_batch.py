@@ -9,10 +9,11 @@ from support import data, flow
 from support.keras_models import finding_of, tf
 
 import guarded_bert
-from guarded_bert import guard
+from guarded_bert import Policy, guard
 from guarded_bert.integrations.eager import traces
 from guarded_bert.integrations.guard import active_guard
 from guarded_bert.integrations.tf_data import tap
+from guarded_bert.runtime.events import Feed, Input
 
 RULE = "value-out-of-range"
 
@@ -81,6 +82,25 @@ def test_a_batch_on_a_device_is_checked_when_the_loss_is_read(monkeypatch):
             taken.append(step(ids_with(77 if number == 4 else 5)))
 
     assert "batch 4" in finding_of(train, RULE)["message"] and len(taken) == 6
+
+
+@pytest.mark.parametrize("replica", [0, 1])
+def test_each_replica_has_its_own_part_of_a_batch(replica):
+    table, parts = tf.Variable(tf.ones([50, 2])), [tf.constant(ids_with(5)) for _ in range(2)]
+    parts[replica] = tf.constant(ids_with(77))
+    function = tf.function(lambda a, b: tf.gather(table, a) + tf.gather(table, b))
+    step = function.get_concrete_function(*parts)
+    trace = traces.Trace(step.graph, step.captured_inputs, [table], [])
+    feed = Feed(Input(Policy()), trace.indices, dict.fromkeys(trace.arguments, 0))
+    ranges = trace.indices.evaluate(feed.batch(trace.batch(feed, parts).read()))
+    assert sorted(each.high for each in ranges) == [5, 77]
+
+
+def test_a_step_whose_only_index_cannot_be_computed_says_so(log):
+    table, offset = tf.Variable(tf.ones([50, 2]), name="table"), tf.Variable(1, dtype=tf.int64)
+    guarded_bert.install()
+    tf.function(lambda ids: tf.gather(table, ids + offset))(ids_with(5))
+    assert "the indices of table went unchecked" in "".join(log) and not coverage().complete
 
 
 def classifier(keras, first=None, **options):
