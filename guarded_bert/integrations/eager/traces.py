@@ -9,7 +9,7 @@ from typing import Any, Sequence
 
 import numpy
 
-from ...runtime.events import Batch, Element, Feed, Source
+from ...runtime.events import Array, Batch, Feed, Source
 from ..compat import datasets, keras, objects, tf
 from ..graph.dataflow import GRADIENTS, Table
 from ..graph.index_ops import GraphIndexOps
@@ -51,7 +51,7 @@ class Trace:
         self.scope = Scope.of(graph.as_graph_def(add_shapes=True))
         matrices = {name: table for name, table in tables.items() if table.shape}
         self.indices = GraphIndexOps(self.scope, None, matrices, constants)
-        nodes = [node for _, node in self.scope.walk()]
+        nodes = [node for _, node in self.scope.walk(all_branches=True)]
         self.is_step = any(_COMPUTES.search(node.op) for node in nodes)
         self.trains = any(GRADIENTS.search(node.name) for node in nodes)
         self.weights = weights_by_key(v for v in variables if v.trainable or model_weights)
@@ -86,12 +86,12 @@ class Trace:
     def batch(self, feed: Feed, tensors: Sequence[Any]) -> Batch:
         """Returns the batch among the tensors of one call."""
         parts = {
-            component: tensors[self.arguments[source]]
-            for source, component in feed.components.items()
+            source: tensors[self.arguments[source]]
+            for source in feed.components
             if source in self.arguments
         }
-        is_on_device = not all(map(_is_on_host, parts.values()))
-        return Batch(feed, functools.partial(_element, parts), is_on_device)
+        device_bytes = sum(map(_bytes_on_device, parts.values()))
+        return Batch(feed, functools.partial(_arrays, parts), device_bytes)
 
 
 class Traces:
@@ -132,16 +132,15 @@ def _tables(captures: dict[str, Any], variables: Sequence[Any]) -> dict[str, Tab
     return tables
 
 
-def _element(parts: dict[int, Any]) -> Element:
-    element: list[Any] = [None] * (max(parts, default=-1) + 1)
-    for component, tensor in parts.items():
-        if isinstance(tensor, tf.Tensor):
-            element[component] = numpy.asarray(datasets.view(tensor))
-    return element
+def _arrays(parts: dict[Source, Any]) -> dict[Source, Array]:
+    tensors = {source: part for source, part in parts.items() if isinstance(part, tf.Tensor)}
+    return {source: numpy.asarray(datasets.view(tensor)) for source, tensor in tensors.items()}
 
 
-def _is_on_host(tensor: Any) -> bool:
-    return not isinstance(tensor, tf.Tensor) or _is_host_memory(tensor.backing_device)
+def _bytes_on_device(tensor: Any) -> int:
+    if not isinstance(tensor, tf.Tensor) or _is_host_memory(tensor.backing_device):
+        return 0
+    return int(tensor.shape.num_elements() * tensor.dtype.size)
 
 
 @functools.lru_cache(maxsize=None)
