@@ -23,7 +23,6 @@ from ..findings.text import nearest, quote
 from ..jobs.description import Job
 from ..jobs.unknown_flags import FALSE_WORDS, check_command_line, check_leftovers
 from ..jobs.whole_check import check_job
-from ..records.rules.input_paths import as_patterns
 from ..storage.compression import COMPRESSIONS
 from ..storage.limits import BeyondLimit
 from ..storage.text_files import read_json
@@ -50,7 +49,7 @@ def main(words: Sequence[str]) -> int:
         raise UsageError(f"there is nothing to check: {_what_to_give(words, rest, args.names)}")
     for what, check in (
         ("the flags", lambda: _check_flags(words, rest, args)),
-        ("the schedule", lambda: training_flags.check_schedule(args)),
+        ("the settings", lambda: training_flags.check_settings(args)),
     ):
         report += Report.of(attempt(what, check), policy)
     if report.ok and has_strangers and not report.coverage.files:
@@ -92,7 +91,6 @@ def _arguments() -> Arguments:
     args.count(CANDIDATES, DEFAULT_SIZES[CANDIDATES], "Candidates in a zeshel record.")
     args.text("hparams", "ELECTRA's JSON, or a file of it, for its max_seq_length.")
     args.text("vocab_file", "The vocabulary, one token to a line.")
-    args.text("eval_file", "Evaluation records, to compare with the training rows of --input_file.")
     args.switch("probe", "Try the records on the checkpoint. On unless you pass --noprobe.")
     args.choice("compression_type", None, COMPRESSIONS, "What the reader expects; else by content.")
     args.text("manifest", "A manifest to hold the input against.")
@@ -116,7 +114,7 @@ def _job(args: Arguments) -> Job:
     if CANDIDATES in sizes:
         layout = layout or next(each for each in LAYOUTS.values() if CANDIDATES in each.size_names)
     if job.mode:
-        usual = job.layout if args.eval_file is None else None  # Pretraining has no such file.
+        usual = job.layout if args.eval_file is None else None  # With one, it may be fine-tuning.
         layout, sizes = layout or usual, {**DEFAULT_SIZES, **sizes}
     return job._replace(
         layout=layout,
@@ -124,7 +122,6 @@ def _job(args: Arguments) -> Job:
         compression=args.compression_type,
         manifest=args.manifest or job.manifest,
         vocab_file=args.vocab_file,
-        eval_patterns=None if args.eval_file is None else as_patterns(args.eval_file, globbed=True),
         probe=args.probe or not args.was_given("probe"),
         flags=_electras_flags(args, sizes) if args.hparams else Flags(),
     )

@@ -17,7 +17,7 @@ from ..findings import GuardError, Report
 from ..findings.render import render
 from ..jobs.unknown_flags import check_leftovers
 from ..trainer.pretraining import Outcome, pretrain
-from ..trainer.task import Schedule
+from ..trainer.task import Settings
 from . import training_flags
 from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, log_plainly
@@ -48,10 +48,10 @@ def run(words: Sequence[str]) -> Outcome:
         raise UsageError("pass --do_train, --do_eval or both")
     log_plainly()
     policy = training_flags.policy(args)
-    schedule = Schedule(*(getattr(args, name) for name in Schedule._fields))
-    findings = [*check_leftovers(rest, args.names), *training_flags.check_schedule(args)]
+    settings = Settings(*(getattr(args, name) for name in Settings._fields))
+    findings = [*check_leftovers(rest, args.names), *training_flags.check_settings(args)]
     try:
-        return pretrain(training_flags.job(args), schedule, policy, Report.of(findings, policy))
+        return pretrain(training_flags.job(args), settings, policy, Report.of(findings, policy))
     except Exception as error:
         # The trainer imports TensorFlow only once the checks have passed.
         no_tensorflow = check_import_error(error)

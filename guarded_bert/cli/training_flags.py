@@ -6,6 +6,7 @@ from typing import Iterator
 
 from ..families.layouts import DEFAULT_SIZES, LAYOUTS, LENGTH, PREDICTIONS
 from ..findings import Finding, Policy
+from ..jobs.cluster import Cluster, read_cluster
 from ..jobs.description import Job
 from ..jobs.schedule import check_warmup
 from ..records.rules.input_paths import as_patterns
@@ -38,6 +39,15 @@ def define(args: Arguments) -> None:
     args.text("gcp_project", "The TPU's project.")
     args.text("master", "The address of the TensorFlow master.")
     args.count("num_tpu_cores", 8, "The TPU's cores.")
+    args.text("eval_file", "Held-out records, scored at each checkpoint and at the end.")
+    args.count("gradient_accumulation_steps", 1, "Parts to split a batch into, to save memory.")
+    args.count(
+        "num_gpus", None, "GPUs to train on, on each worker. Without it, one if there is one."
+    )
+    args.choice("mixed_precision", None, ("float16", "bfloat16"), "The type of the activations.")
+    args.switch("use_xla", "Compile the model with XLA.")
+    args.count("random_seed", None, "Fixes the weights, the dropout and the data's order.", least=0)
+    args.count("keep_checkpoint_max", 5, "How many checkpoints to keep. 0 keeps all.", least=0)
     args.text("guard_ignore", "Rule ids to ignore, separated by commas.")
     args.number("guard_scan_seconds", Policy.scan_seconds, "How long training waits for the scan.")
     args.number("guard_remote_bytes", Policy.remote_bytes, "How much remote data it may fetch.")
@@ -65,8 +75,13 @@ def policy(args: Arguments, also_ignored: str | None = None) -> Policy:
 def job(args: Arguments) -> Job:
     if args.do_train and args.num_train_steps == 0:
         raise UsageError("--do_train needs --num_train_steps above 0")
+    if args.use_tpu and args.num_gpus:
+        raise UsageError("pass --use_tpu or --num_gpus, not both")
+    if args.use_tpu and args.mixed_precision == "float16":
+        raise UsageError("a TPU has no float16; pass --mixed_precision=bfloat16")
     return Job(
         patterns=None if args.input_file is None else as_patterns(args.input_file, globbed=True),
+        eval_patterns=None if args.eval_file is None else as_patterns(args.eval_file, globbed=True),
         layout=LAYOUTS["bert"],
         sizes={name: getattr(args, name) for name in (LENGTH, PREDICTIONS)},
         manifest=args.guard_manifest,
@@ -78,6 +93,9 @@ def job(args: Arguments) -> Job:
         train_batch_size=args.train_batch_size,
         eval_batch_size=args.eval_batch_size,
         num_train_steps=args.num_train_steps,
+        gradient_accumulation_steps=args.gradient_accumulation_steps,
+        num_gpus=args.num_gpus,
+        cluster=read_cluster()[0] if _uses_cluster(args) else Cluster(),
         use_tpu=args.use_tpu,
         tpu_address=args.tpu_name or args.master,
         num_tpu_cores=args.num_tpu_cores,
@@ -87,6 +105,14 @@ def job(args: Arguments) -> Job:
     )
 
 
-def check_schedule(args: Arguments) -> Iterator[Finding]:
+def check_settings(args: Arguments) -> Iterator[Finding]:
+    """Yields the findings that need no file: on the schedule, and on TF_CONFIG."""
     if args.do_train:
         yield from check_warmup(args.num_warmup_steps, args.num_train_steps)
+    if _uses_cluster(args):
+        yield from read_cluster()[1]
+
+
+def _uses_cluster(args: Arguments) -> bool:
+    """An evaluation runs on one machine, and a TPU is a cluster of its own."""
+    return args.do_train and not args.use_tpu

@@ -22,6 +22,7 @@ WARMUP_STEPS = Setting("num_warmup_steps", "the number of warm-up steps", "warm"
 TRAIN_BATCH = Setting("train_batch_size", "the training batch size", "batch")
 EVAL_BATCH = Setting("eval_batch_size", "the evaluation batch size", "batch")
 PREDICT_BATCH = Setting("predict_batch_size", "the prediction batch size", "batch")
+ACCUMULATION = Setting("gradient_accumulation_steps", "the number of accumulation steps", "accum")
 TPU_CORES = Setting("num_tpu_cores", "the number of TPU cores", "cores|shards|replicas")
 
 SIZES = {

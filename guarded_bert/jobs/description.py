@@ -7,6 +7,7 @@ from typing import Mapping, NamedTuple, Sequence
 from ..families.layouts import PRETRAINING, Layout
 from ..findings import Flags
 from ..records.expectation import EVALUATE, TRAIN
+from .cluster import Cluster
 
 
 class Job(NamedTuple):
@@ -27,6 +28,9 @@ class Job(NamedTuple):
     train_batch_size: int = 32
     eval_batch_size: int = 8
     num_train_steps: int = 100_000
+    gradient_accumulation_steps: int = 1
+    num_gpus: int | None = None  # On each worker.
+    cluster: Cluster = Cluster()
     use_tpu: bool = False
     tpu_address: str | None = None
     num_tpu_cores: int = 8
@@ -39,6 +43,11 @@ class Job(NamedTuple):
     @property
     def mode(self) -> str | None:
         return TRAIN if self.do_train else EVALUATE if self.do_eval else None
+
+    @property
+    def devices(self) -> int:
+        """How many devices share a training batch."""
+        return self.num_tpu_cores if self.use_tpu else (self.num_gpus or 1) * self.cluster.workers
 
     @property
     def builds_our_model(self) -> bool:

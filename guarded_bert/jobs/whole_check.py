@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import math
 import operator
 from typing import TYPE_CHECKING, Callable, Iterable, Iterator, Sequence
 
 from ..families.config import ACTIVATION, ACTIVATIONS, VOCABULARY, BertConfig
 from ..families.flags import EVAL_BATCH, EVAL_INPUT, INIT, INPUT, OUTPUT, TRAIN_BATCH
 from ..families.hugging_face import RELATIVES_KEYS
-from ..families.layouts import CLASSIFIER, LAYOUTS, LENGTH, layout_with
+from ..families.layouts import CLASSIFIER, LAYOUTS, LENGTH, PRETRAINING, layout_with
 from ..families.text_features import FINE_TUNING_BUFFER
 from ..findings import WARNING, Finding, Policy, Report, attempt
 from ..findings.failure import Failure
@@ -19,7 +21,10 @@ from ..records.input_check import InputCheck
 from ..records.rules.contents import without_repeats
 from ..records.rules.values import Bound
 from ..records.texts import Vocabulary
+from ..storage import files
 from . import tpu
+from .batches import check_batch_divides
+from .cluster import check_shares
 from .description import Job
 from .foreign_config import check_is_bert
 from .model_config import (
@@ -68,7 +73,9 @@ class _WholeCheck:
             ("the evaluation records", self._check_evaluation_input),
             ("the length", self._check_length),
             ("the TPU settings", lambda: self._add(_tpu_rules(self._job))),
+            ("the batch", self._check_batch),
             ("the checkpoints", self._check_checkpoints),
+            ("the saved config", self._check_saved_config),
             ("the overlap of training and evaluation", self._check_overlap),
             ("the probe", self._probe),
         ):
@@ -136,11 +143,33 @@ class _WholeCheck:
         if self._checkpoints:
             self._report += self._checkpoints.report(self._reader.layout, self._policy)
 
+    def _check_saved_config(self) -> None:
+        job = self._job
+        is_known = any(finding.rule == "resume-mismatch" for finding in self._report.findings)
+        if job.builds_our_model and job.output_dir and self._config and not is_known:
+            from .saved_config import check_saved_config
+
+            with contextlib.suppress(files.NeedsTensorFlow):  # The checkpoints' step says so.
+                self._add(
+                    check_saved_config(job.output_dir, self._config, job.bert_config, job.flags)
+                )
+
+    def _check_batch(self) -> None:
+        job = self._job
+        has_own_finding = job.use_tpu and job.train_batch_size % job.num_tpu_cores
+        if job.mode != EVALUATE and not has_own_finding:
+            self._add(check_batch_divides(job, job.devices))
+        if job.do_train and self._inputs:
+            self._add(check_shares(self._inputs[0], job.cluster))
+
     def _check_input(self) -> None:
         job = self._job
         if job.patterns is not None or job.manifest:
             mode = job.mode if job.eval_patterns is None else TRAIN
             self._check_records(job.patterns or (), mode, job.manifest)
+        if job.mode and job.layout is None and self._reader.layout is PRETRAINING:
+            self._job = job._replace(layout=PRETRAINING)  # Only the records could tell.
+            self._add(_activation(self._job, self._config))
 
     def _check_evaluation_input(self) -> None:
         if self._job.eval_patterns is not None:
@@ -188,7 +217,8 @@ class _WholeCheck:
             from ..records.overlap import check_overlap
 
             training, evaluation = self._inputs
-            self._add(check_overlap(training, evaluation))
+            seconds = math.inf if self._read else self._policy.scan_seconds
+            self._add(check_overlap(training, evaluation, seconds))
 
     def _probe(self) -> None:
         job = self._job
@@ -224,6 +254,7 @@ def _tpu_rules(job: Job) -> Iterator[Finding]:
     if tpu.is_remote(job.tpu_address):
         paths = {
             INPUT: job.patterns or (),
+            EVAL_INPUT: job.eval_patterns or (),
             INIT: [job.init_checkpoint or ""],
             OUTPUT: [job.output_dir or ""],
         }

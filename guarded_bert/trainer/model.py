@@ -6,143 +6,198 @@ import math
 from typing import Any, Mapping, NamedTuple
 
 from ..families.config import BertConfig
+from ..families.layouts import PRETRAINING
+from ..families.variables import model_variables
 from ..integrations.compat import tf
 
 Tensor = Any
+Tensors = Mapping[str, Tensor]
 
 _MASKED_SCORE = -10000.0
 
 
 class Outputs(NamedTuple):
-    """The loss, and for each prediction what the metrics need."""
+    """For each prediction, what the loss and the metrics need."""
 
-    loss: Tensor
     token_losses: Tensor
     token_hits: Tensor
     token_weights: Tensor
     sentence_losses: Tensor
     sentence_hits: Tensor
 
+    def losses(self, total_weight: Tensor, records: int) -> Tensor:
+        """Returns these records' share of a batch's masked-LM and next-sentence losses.
 
-def metrics(
-    token_losses: Tensor,
-    token_hits: Tensor,
-    token_weights: Tensor,
-    sentence_losses: Tensor,
-    sentence_hits: Tensor,
-) -> dict[str, Any]:
-    return {
-        "masked_lm_accuracy": tf.metrics.mean(token_hits, token_weights),
-        "masked_lm_loss": tf.metrics.mean(token_losses, token_weights),
-        "next_sentence_accuracy": tf.metrics.mean(sentence_hits),
-        "next_sentence_loss": tf.metrics.mean(sentence_losses),
-    }
+        Args:
+            total_weight: The sum of the whole batch's `masked_lm_weights`.
+            records: The size of the whole batch.
+        """
+        masked_lm = tf.reduce_sum(self.token_weights * self.token_losses) / (total_weight + 1e-5)
+        return tf.stack([masked_lm, tf.reduce_sum(self.sentence_losses) / records])
+
+    def loss(self) -> Tensor:
+        """Returns the loss of a batch that consists of these records."""
+        records = self.sentence_losses.shape.as_list()[0]
+        return tf.reduce_sum(self.losses(tf.reduce_sum(self.token_weights), records))
+
+    def metrics(self) -> dict[str, tuple[Tensor, Tensor]]:
+        """Returns the values that each metric is the mean of, and their weights."""
+        alike = tf.ones_like(self.sentence_losses)
+        return {
+            "masked_lm_accuracy": (self.token_hits, self.token_weights),
+            "masked_lm_loss": (self.token_losses, self.token_weights),
+            "next_sentence_accuracy": (self.sentence_hits, alike),
+            "next_sentence_loss": (self.sentence_losses, alike),
+        }
+
+
+def create_weights(config: BertConfig, seed: int) -> dict[str, Any]:
+    """Returns the model's float32 variables by name. Their first values depend only on `seed`."""
+
+    def create(number: int, name: str, shape: Any) -> Any:
+        def initializer(shape: Any, **_: Any) -> Tensor:
+            if len(shape) == 1:
+                return tf.ones(shape) if name.endswith("gamma") else tf.zeros(shape)
+            key = [seed, -1 - number]  # Dropout has the keys from 0 up.
+            return tf.random.stateless_truncated_normal(shape, key) * config.initializer_range
+
+        return tf.get_variable(name, shape, initializer=initializer, use_resource=True)
+
+    variables = enumerate(model_variables(config, PRETRAINING))
+    return {each.name: create(number, each.name, each.shape) for number, each in variables}
 
 
 class Bert:
-    """Tokens flow as rows of one [batch * length, width] matrix, so dense layers never reshape."""
+    """One forward pass. Tokens flow as the rows of one matrix, so dense layers never reshape.
 
-    def __init__(self, config: BertConfig, *, training: bool, one_hot_embeddings: bool) -> None:
-        self._config, self._training, self._one_hot = config, training, one_hot_embeddings
+    Args:
+        weights: What `create_weights` returns, or the values of those variables.
+        dropout_key: In training, two int32 values that fix the dropout. The pass takes
+            `dropout_keys_needed` keys, by counting the second value up.
+        one_hot_embeddings: Whether to look words up by a product, which is quicker on a TPU.
+        dtype: Of the activations. Layer norms and losses are computed in float32.
+    """
 
-    def __call__(self, features: Mapping[str, Tensor]) -> Outputs:
+    def __init__(
+        self,
+        config: BertConfig,
+        weights: Tensors,
+        *,
+        dropout_key: Tensor | None = None,
+        one_hot_embeddings: bool = False,
+        dtype: str = "float32",
+    ) -> None:
+        self._config, self._weights, self._dtype = config, weights, dtype
+        self._one_hot, self._key, self._keys_used = one_hot_embeddings, dropout_key, 0
+
+    @staticmethod
+    def dropout_keys_needed(config: BertConfig) -> int:
+        return 1 + 3 * config.num_hidden_layers
+
+    def __call__(self, features: Tensors) -> Outputs:
         batch, length = features["input_ids"].shape.as_list()
+        tokens = self._embed(features["input_ids"], features["segment_ids"])
+        unseen = 1.0 - tf.cast(features["input_mask"], tf.float32)
+        score_bias = self._cast(tf.reshape(unseen * _MASKED_SCORE, [batch, 1, 1, length]))
+        *layers, last = (f"bert/encoder/layer_{n}" for n in range(self._config.num_hidden_layers))
+        for scope in layers:
+            tokens = self._layer(scope, tokens, tokens, score_bias)
+
+        # The heads read only the first token and the masked ones, so the last layer makes no other.
+        positions = tf.pad(features["masked_lm_positions"], [[0, 0], [1, 0]])
+        read = tf.gather(tokens, _flat(positions + length * tf.range(batch)[:, None]))
         width = self._config.hidden_size
-        with tf.variable_scope("bert"):
-            with tf.variable_scope("embeddings"):
-                words = self._weights("word_embeddings", self._config.vocab_size, width)
-                tokens = self._embed(words, features["input_ids"], features["segment_ids"])
-            unseen = 1.0 - tf.cast(features["input_mask"], tf.float32)
-            score_bias = tf.reshape(unseen * _MASKED_SCORE, [batch, 1, 1, length])
-            for layer in range(self._config.num_hidden_layers):
-                with tf.variable_scope(f"encoder/layer_{layer}"):
-                    tokens = self._layer(tokens, score_bias)
-            first_tokens = tf.reshape(tokens, [batch, length, width])[:, 0]
-            pooled = tf.tanh(self._dense("pooler/dense", first_tokens, width))
+        read = tf.reshape(self._layer(last, read, tokens, score_bias), [batch, -1, width])
 
-        rows = features["masked_lm_positions"] + length * tf.range(batch)[:, None]
-        with tf.variable_scope("cls/predictions"):
-            with tf.variable_scope("transform"):
-                masked = self._dense("dense", tf.gather(tokens, _flat(rows)), width)
-                masked = self._normalise(self._activate(masked))
-            token_losses, token_hits = _classify(masked, words, features["masked_lm_ids"])
-        with tf.variable_scope("cls/seq_relationship"):
-            classes = self._weights("output_weights", 2, width)
-            sentence_losses, sentence_hits = _classify(
-                pooled, classes, features["next_sentence_labels"]
-            )
-
+        masked = self._dense(
+            "cls/predictions/transform/dense", tf.reshape(read[:, 1:], [-1, width])
+        )
+        masked = self._normalise("cls/predictions/transform", self._activate(masked))
+        token_losses, token_hits = self._classify(
+            "cls/predictions", masked, "bert/embeddings/word_embeddings", features["masked_lm_ids"]
+        )
+        sentence_losses, sentence_hits = self._classify(
+            "cls/seq_relationship",
+            tf.tanh(self._dense("bert/pooler/dense", read[:, 0])),
+            "cls/seq_relationship/output_weights",
+            features["next_sentence_labels"],
+        )
         weights = _flat(features["masked_lm_weights"])
-        token_loss = tf.reduce_sum(weights * token_losses) / (tf.reduce_sum(weights) + 1e-5)
-        loss = token_loss + tf.reduce_mean(sentence_losses)
-        return Outputs(loss, token_losses, token_hits, weights, sentence_losses, sentence_hits)
+        return Outputs(token_losses, token_hits, weights, sentence_losses, sentence_hits)
 
-    def _embed(self, words: Tensor, ids: Tensor, segments: Tensor) -> Tensor:
-        config, (batch, length) = self._config, ids.shape.as_list()
-        width = config.hidden_size
-        types = self._weights("token_type_embeddings", config.type_vocab_size, width)
-        positions = self._weights("position_embeddings", config.max_position_embeddings, width)
+    def _embed(self, ids: Tensor, segments: Tensor) -> Tensor:
+        (batch, length), width = ids.shape.as_list(), self._config.hidden_size
+        words, types, positions = (
+            self._weights[f"bert/embeddings/{table}_embeddings"]
+            for table in ("word", "token_type", "position")
+        )
         summed = _look_up(words, ids, self._one_hot) + _look_up(types, segments, one_hot=True)
         summed = tf.reshape(summed, [batch, length, width]) + positions[:length]
-        return self._drop(
-            self._normalise(tf.reshape(summed, [-1, width])), config.hidden_dropout_prob
-        )
+        normal = self._normalise("bert/embeddings", tf.reshape(summed, [-1, width]))
+        return self._drop(normal, self._config.hidden_dropout_prob)
 
-    def _layer(self, tokens: Tensor, score_bias: Tensor) -> Tensor:
-        with tf.variable_scope("attention"):
-            tokens = self._rejoin(tokens, self._attend(tokens, score_bias))
-        inner = self._dense("intermediate/dense", tokens, self._config.intermediate_size)
-        return self._rejoin(tokens, self._activate(inner))
+    def _layer(self, scope: str, tokens: Tensor, context: Tensor, score_bias: Tensor) -> Tensor:
+        """Returns the layer's output for `tokens`, which attend to all of `context`."""
+        attended = self._attend(f"{scope}/attention/self", tokens, context, score_bias)
+        tokens = self._rejoin(f"{scope}/attention/output", tokens, attended)
+        inner = self._activate(self._dense(f"{scope}/intermediate/dense", tokens))
+        return self._rejoin(f"{scope}/output", tokens, inner)
 
-    def _attend(self, tokens: Tensor, score_bias: Tensor) -> Tensor:
-        batch, _, _, length = score_bias.shape.as_list()
+    def _attend(self, scope: str, tokens: Tensor, context: Tensor, score_bias: Tensor) -> Tensor:
+        batch = score_bias.shape.as_list()[0]
         width, heads = self._config.hidden_size, self._config.num_attention_heads
 
-        def by_head(name: str) -> Tensor:
-            projected = self._dense(f"self/{name}", tokens, width)
-            return tf.transpose(tf.reshape(projected, [batch, length, heads, -1]), [0, 2, 1, 3])
+        def by_head(name: str, rows: Tensor) -> Tensor:
+            projected = self._dense(f"{scope}/{name}", rows)
+            split = tf.reshape(projected, [batch, -1, heads, width // heads])
+            return tf.transpose(split, [0, 2, 1, 3])
 
-        query, key, value = by_head("query"), by_head("key"), by_head("value")
-        scores = tf.matmul(query / math.sqrt(width // heads), key, transpose_b=True) + score_bias
+        query = by_head("query", tokens) / math.sqrt(width // heads)
+        scores = tf.matmul(query, by_head("key", context), transpose_b=True) + score_bias
         attention = self._drop(tf.nn.softmax(scores), self._config.attention_probs_dropout_prob)
-        return tf.reshape(tf.transpose(tf.matmul(attention, value), [0, 2, 1, 3]), [-1, width])
+        mixed = tf.matmul(attention, by_head("value", context))
+        return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, width])
 
-    def _rejoin(self, residual: Tensor, branch: Tensor) -> Tensor:
-        with tf.variable_scope("output"):
-            projected = self._dense("dense", branch, self._config.hidden_size)
-            return self._normalise(
-                residual + self._drop(projected, self._config.hidden_dropout_prob)
-            )
+    def _rejoin(self, scope: str, residual: Tensor, branch: Tensor) -> Tensor:
+        projected = self._dense(f"{scope}/dense", branch)
+        dropped = self._drop(projected, self._config.hidden_dropout_prob)
+        return self._normalise(scope, residual + dropped)
 
-    def _dense(self, scope: str, rows: Tensor, width: int) -> Tensor:
-        with tf.variable_scope(scope):
-            kernel = self._weights("kernel", rows.shape.as_list()[-1], width)
-            return tf.nn.bias_add(tf.matmul(rows, kernel), _filled("bias", width, 0.0))
+    def _dense(self, scope: str, rows: Tensor) -> Tensor:
+        kernel, bias = (self._cast(self._weights[f"{scope}/{n}"]) for n in ("kernel", "bias"))
+        return tf.nn.bias_add(tf.matmul(rows, kernel), bias)
 
-    def _normalise(self, rows: Tensor) -> Tensor:
-        with tf.variable_scope("LayerNorm"):
-            shift = _filled("beta", self._config.hidden_size, 0.0)
-            scale = _filled("gamma", self._config.hidden_size, 1.0)
+    def _normalise(self, scope: str, rows: Tensor) -> Tensor:
+        shift, scale = (self._weights[f"{scope}/LayerNorm/{n}"] for n in ("beta", "gamma"))
+        rows = tf.cast(rows, tf.float32)
         centred = rows - tf.reduce_mean(rows, -1, keepdims=True)
         variance = tf.reduce_mean(tf.square(centred), -1, keepdims=True)
-        return tf.nn.bias_add(centred * tf.rsqrt(variance + 1e-12) * scale, shift)
+        return self._cast(tf.nn.bias_add(centred * tf.rsqrt(variance + 1e-12) * scale, shift))
 
     def _activate(self, rows: Tensor) -> Tensor:
         functions = {"gelu": _gelu, "relu": tf.nn.relu, "tanh": tf.tanh, "linear": tf.identity}
         return functions[self._config.hidden_act.lower()](rows)
 
     def _drop(self, values: Tensor, rate: float) -> Tensor:
-        return tf.nn.dropout(values, rate=rate) if self._training and rate else values
+        if self._key is None or not rate:
+            return values
+        key = self._key + tf.constant([0, self._keys_used])
+        self._keys_used += 1
+        is_kept = tf.random.stateless_uniform(values.shape, key) >= rate
+        return values * (self._cast(is_kept) * (1 / (1 - rate)))
 
-    def _weights(self, name: str, rows: int, columns: int) -> Tensor:
-        initializer = tf.truncated_normal_initializer(stddev=self._config.initializer_range)
-        return tf.get_variable(name, [rows, columns], initializer=initializer, use_resource=True)
+    def _classify(
+        self, scope: str, rows: Tensor, classes: str, labels: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns each row's loss, and 1.0 where its best class is the label."""
+        scores = tf.matmul(rows, self._cast(self._weights[classes]), transpose_b=True)
+        logits = tf.nn.bias_add(tf.cast(scores, tf.float32), self._weights[f"{scope}/output_bias"])
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=_flat(labels), logits=logits)
+        best = tf.argmax(logits, -1, output_type=tf.int32)
+        return losses, tf.cast(tf.equal(best, _flat(labels)), tf.float32)
 
-
-def _filled(name: str, size: int, value: float) -> Tensor:
-    return tf.get_variable(
-        name, [size], initializer=tf.constant_initializer(value), use_resource=True
-    )
+    def _cast(self, values: Tensor) -> Tensor:
+        return tf.cast(values, self._dtype)
 
 
 def _flat(values: Tensor) -> Tensor:
@@ -159,12 +214,3 @@ def _look_up(table: Tensor, ids: Tensor, one_hot: bool) -> Tensor:
     if one_hot:  # Quicker than a gather for a small table, and on a TPU for any.
         return tf.matmul(tf.one_hot(_flat(ids), table.shape.as_list()[0]), table)
     return tf.gather(table, _flat(ids))
-
-
-def _classify(rows: Tensor, classes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's loss, and 1.0 where its best class is the label."""
-    bias = _filled("output_bias", classes.shape.as_list()[0], 0.0)
-    logits = tf.nn.bias_add(tf.matmul(rows, classes, transpose_b=True), bias)
-    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=_flat(labels), logits=logits)
-    best = tf.argmax(logits, -1, output_type=tf.int32)
-    return losses, tf.cast(tf.equal(best, _flat(labels)), tf.float32)

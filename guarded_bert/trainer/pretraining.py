@@ -2,53 +2,60 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import os
 import warnings
 from typing import Any, NamedTuple
 
-from ..checkpoints.format.state_file import current_prefix
+from ..checkpoints.format.state_file import current_prefix, step_in_name
 from ..checkpoints.load_report import TRAINER_OPTIONS
-from ..diagnose.diagnosis import GET_ESTIMATOR
-from ..findings import Finding, Policy, Report
+from ..findings import Finding, GuardError, Policy, Report
 from ..findings.log import say
 from ..findings.policy import guards_disabled
 from ..findings.text import quote
-from ..integrations import compat
 from ..integrations.api import explain_errors
 from ..integrations.guard import turn_on
+from ..jobs.batches import check_batch_divides, offer_accumulation
 from ..jobs.description import Job
 from ..jobs.model_config import load_config
 from ..jobs.output_dir import intact_fallback
 from ..jobs.rewind import point_state_at
 from ..jobs.whole_check import check_job
-from ..records.rules import input_paths
 from ..storage import files
-from .task import Schedule, Task
+from . import devices, output
+from .progress import Progress
+from .task import Settings, Task
+from .termination import Termination
 
 
 class Outcome(NamedTuple):
     first_loss: float | None
-    results: dict[str, Any]
+    results: output.Results
     was_terminated: bool = False
 
 
-def pretrain(job: Job, schedule: Schedule, policy: Policy, earlier: Report) -> Outcome:
-    """Raises GuardError with all findings at once. `earlier` has those on the command line."""
+def pretrain(job: Job, settings: Settings, policy: Policy, earlier: Report) -> Outcome:
+    """Runs a job. It returns only if the last step, or the one before a SIGTERM, is saved.
+
+    Args:
+        earlier: The findings on the command line.
+
+    Raises:
+        GuardError: With all findings of the checks at once, or with what ended the job.
+    """
     quieten_tensorflow()
     report = earlier if guards_disabled() else earlier + check_job(job, policy)
+    report = Report(tuple(offer_accumulation(f, job) for f in report.findings), report.coverage)
     report.raise_for_errors()  # Unlike the monitor's errors, this imports no TensorFlow.
     process = turn_on().process  # Under the launcher it is that one's, and may be a dry run.
     process.reporter.announce(report)
     config, problems = load_config(job.bert_config)
-    Report.of(problems).raise_for_errors()  # No policy can make a model from a bad config.
+    if job.do_train and not job.use_tpu:
+        problems += check_batch_divides(job, job.devices)
+    Report.of(problems).raise_for_errors()  # No policy can make a model from these.
     assert config is not None and job.output_dir is not None
-    require_tensorflow(job.use_tpu)
-    patterns = job.patterns or ()  # As typed, so that a second look gives the same findings.
-    paths = input_paths.expand(patterns)[0] if guards_disabled() else patterns
     with process.as_trainer(job.flags, TRAINER_OPTIONS), explain_errors(policy=policy):
-        return _run(Task(job, schedule, policy, config, paths, job.output_dir))
+        return _run(Task(job, settings, policy, config, job.output_dir))
 
 
 def quieten_tensorflow() -> None:
@@ -62,44 +69,48 @@ def quieten_tensorflow() -> None:
         logging.getLogger(name).addFilter(lambda record: record.levelno > logging.ERROR)
 
 
-def require_tensorflow(use_tpu: bool) -> None:
-    version = compat.tf.VERSION
-    if use_tpu and compat.estimator_api() is None:
-        message = f"--use_tpu needs TPUEstimator, which TensorFlow {version} does not have"
-        finding = Finding("tensorflow-version", message, found=version, help=GET_ESTIMATOR)
-        Report.of([finding]).raise_for_errors()
-
-
 def _run(task: Task) -> Outcome:
-    from . import estimator_loop, session_loop
-    from .progress import ProgressHook
-    from .termination import TerminationHook
-
-    job = task.job
-    loop: Any = estimator_loop if compat.estimator_api() else session_loop
-    say(f"TensorFlow {compat.tf.VERSION} on {'TPU' if job.use_tpu else _local_device()}")
-    files.make_folder(task.output_dir)
-    fallback = intact_fallback(task.output_dir) if job.resume_from_intact else None
-    progress = ProgressHook(job.num_train_steps, job.train_batch_size)
+    job, folder, loop = task.job, task.output_dir, _loop_for(task)
+    say(devices.describe(task, loop.replicas))
+    files.make_folder(folder)
+    fallback = intact_fallback(folder) if job.resume_from_intact else None
+    progress, termination, results = Progress(task), Termination(), None
     if job.do_train:
-        if fallback:
+        if fallback and job.cluster.is_chief:
             say(f"the old state file is kept as {point_state_at(fallback)}")
-        termination, saves = TerminationHook(), task.schedule.save_checkpoints_steps
-        with termination.listening() if saves else contextlib.nullcontext():
-            loop.train(task, [progress, termination])
+        with termination.listening(), progress.showing():
+            results = loop.train(progress, termination, fallback)
+        _require_saved(task, progress.step, termination)
         if termination.was_signalled:
-            saved = quote(current_prefix(task.output_dir) or task.output_dir)
+            saved = quote(current_prefix(folder) or folder)
             say(f"stopped by SIGTERM; the same command resumes from {saved}")
             return Outcome(progress.first_loss, {}, was_terminated=True)
-    results = {}
-    if job.do_eval:
-        results = loop.evaluate(task, None if job.do_train else fallback)
-        text = "".join(f"{key} = {results[key]!s}\n" for key in sorted(results))
-        path = os.path.join(task.output_dir, "eval_results.txt")
-        with files.write_atomically(path, replace=True) as file:
-            file.write(text.encode())
-    return Outcome(progress.first_loss, results)
+    else:
+        results = loop.evaluate(fallback)
+    if results:
+        output.write_results(folder, results)
+    return Outcome(progress.first_loss, results or {})
 
 
-def _local_device() -> str:
-    return "GPU" if compat.tf.config.experimental.list_physical_devices("GPU") else "CPU"
+def _loop_for(task: Task) -> Any:
+    if devices.needs_estimator(task):
+        from .estimator_loop import EstimatorLoop
+
+        return EstimatorLoop(task)
+    from .distribute_loop import DistributeLoop
+
+    return DistributeLoop(task)
+
+
+def _require_saved(task: Task, step: int | None, termination: Termination) -> None:
+    """Raises if training ended early, or unsaved. Estimator returns as usual from both."""
+    folder, last = task.output_dir, task.job.num_train_steps
+    if step is None or not task.job.cluster.is_chief:
+        return
+    if step_in_name(current_prefix(folder) or "") != step:
+        raise output.failed_save(folder, step, None)
+    if step < last and not termination.was_signalled:
+        message = f"training ended at step {step:,} of {last:,}"
+        help = "run the same command again, and it resumes"
+        finding = Finding("input-ended-early", message, expected=last, found=step, help=help)
+        raise GuardError(Report.of([finding]))

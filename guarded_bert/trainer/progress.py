@@ -1,56 +1,120 @@
-"""The training log: step, loss, speed and time left."""
+"""A job's progress: in the log, in TensorBoard, and as a bar on a terminal."""
 
 from __future__ import annotations
 
+import contextlib
 import datetime
+import os
+import sys
 import time
-from typing import Any
+from typing import Callable, Iterator, NamedTuple
 
+from ..findings.console import is_terminal
 from ..findings.log import say
-from ..integrations.compat import tf
+from .output import write_scalars
+from .task import Task
 
 _SECONDS_BETWEEN_LINES = 10.0
 
 
-class ProgressHook(tf.train.SessionRunHook):
-    """It counts by global_step, since one run on a TPU is a whole loop of steps."""
+class Measures(NamedTuple):
+    """What one step reports, or one loop of steps on a TPU."""
 
-    def __init__(self, last_step: int, batch_size: int) -> None:
+    masked_lm_loss: float
+    next_sentence_loss: float
+    learning_rate: float
+
+    @property
+    def loss(self) -> float:
+        return self.masked_lm_loss + self.next_sentence_loss
+
+
+class Progress:
+    """Each line has the mean losses since the line before it.
+
+    Attributes:
+        step: The step that the job has reached, or None if it had none to take.
+        first_loss: The loss of this run's first step.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.step: int | None = None
         self.first_loss: float | None = None
-        self._last_step, self._batch_size = last_step, batch_size
-        self._loss: float | None = None
+        self._task, self._last_step = task, task.job.num_train_steps
+        self._unlogged: list[Measures] = []
+        self._logged_at = 0.0
+        # Where the speed is measured from. The first step compiles, so it does not count.
+        self._timed_from: tuple[int, float] | None = None
+        self._move_bar: Callable[[int, float], None] | None = None
 
-    def begin(self) -> None:
-        self._request = tf.train.SessionRunArgs(tf.get_collection(tf.GraphKeys.LOSSES)[-1])
+    @contextlib.contextmanager
+    def showing(self) -> Iterator[None]:
+        """Returns a context in which a terminal shows a bar. Its end logs the last steps."""
+        with contextlib.ExitStack() as stack:
+            if is_terminal(sys.stderr):
+                self._move_bar = stack.enter_context(_bar(self._last_step))
+            yield
+        self.log()
 
-    def after_create_session(self, session: Any, coord: Any) -> None:
-        self._logged_step, self._logged_at = self._step(session), time.monotonic()
+    def add(self, step: int, measures: Measures) -> None:
+        """Notes that the job has reached a step, and logs a line if one is due."""
+        self.step = step
+        self._unlogged.append(measures)
+        if self._move_bar:
+            self._move_bar(step, measures.loss)
+        if self.first_loss is None:
+            self.first_loss = measures.loss
+            self.log()
+        elif time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LINES:
+            self.log()
 
-    def before_run(self, run_context: Any) -> Any:
-        return self._request
-
-    def after_run(self, run_context: Any, run_values: Any) -> None:
-        self._loss = float(run_values.results)
-        if self.first_loss is None or time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LINES:
-            self._log(run_context.session)
-
-    def end(self, session: Any) -> None:
-        self._log(session)
-
-    def _step(self, session: Any) -> int:
-        return int(session.run(tf.train.get_global_step(session.graph)))
-
-    def _log(self, session: Any) -> None:
-        step, now = self._step(session), time.monotonic()
-        if step == self._logged_step or self._loss is None:
+    def log(self) -> None:
+        """Logs the steps since the last line, if there are any."""
+        step, unlogged, now = self.step, self._unlogged, time.monotonic()
+        if step is None or not unlogged:
             return
-        line = f"step {step}/{self._last_step}  loss {self._loss:.4f}"
-        if self.first_loss is None:  # The first run compiles the graph, so it shows no speed.
-            self.first_loss = self._loss
-        else:
-            speed = (step - self._logged_step) / (now - self._logged_at)
-            left = datetime.timedelta(seconds=round(max(self._last_step - step, 0) / speed))
-            examples = speed * self._batch_size
-            line += f"  {speed:.3g} steps/s  {examples:.1f} examples/s  {left} left"
-        say(line)
-        self._logged_step, self._logged_at = step, now
+        mean = Measures(
+            sum(each.masked_lm_loss for each in unlogged) / len(unlogged),
+            sum(each.next_sentence_loss for each in unlogged) / len(unlogged),
+            unlogged[-1].learning_rate,
+        )
+        scalars = {"loss": mean.loss, **mean._asdict()}
+        fields = [
+            f"loss {mean.loss:.3f}",
+            f"masked-LM loss {mean.masked_lm_loss:.2f}",
+            f"next-sentence loss {mean.next_sentence_loss:.2f}",
+            f"learning rate {mean.learning_rate:.1e}",
+        ]
+        batch_size, records = self._task.job.train_batch_size, self._task.training.count()
+        if records:
+            scalars["epoch"] = step * batch_size / records
+            fields.append(f"epoch {scalars['epoch']:.2f}")
+        if self._timed_from and now > self._timed_from[1]:
+            speed = (step - self._timed_from[0]) / (now - self._timed_from[1])
+            left = datetime.timedelta(seconds=round((self._last_step - step) / speed))
+            scalars["global_step/sec"], scalars["examples/sec"] = speed, speed * batch_size
+            scalars["hours_left"] = left.total_seconds() / 3600
+            fields += [
+                f"{speed:.3g} steps/s",
+                f"{speed * batch_size:.1f} examples/s",
+                f"{left} left",
+            ]
+        say(f"step {step:,}/{self._last_step:,}: {', '.join(fields)}")
+        if self._task.job.cluster.is_chief:
+            write_scalars(self._task.output_dir, step, scalars)
+        self._unlogged, self._logged_at, self._timed_from = [], now, (step, now)
+
+
+@contextlib.contextmanager
+def _bar(last_step: int) -> Iterator[Callable[[int, float], None]]:
+    """Shows a bar below the log, and yields a function of the step and its loss."""
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    colours = None if os.environ.get("NO_COLOR") else "auto"
+    console = Console(stderr=True, color_system=colours, soft_wrap=True)
+    options = {"transient": True, "redirect_stdout": False, "refresh_per_second": 2}
+    with progress.Progress(*columns, "{task.description}", console=console, **options) as bar:
+        task = bar.add_task("starting", total=last_step)
+        yield lambda step, loss: bar.update(task, completed=step, description=f"loss {loss:.3f}")

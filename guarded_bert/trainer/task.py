@@ -1,76 +1,93 @@
-"""One pretraining job: its settings, its input, and the model function that both loops call."""
+"""One pretraining job: its settings, and the model that both loops build from them."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Mapping, NamedTuple, Sequence
+import os
+import random
+from typing import NamedTuple
 
 from ..families.config import BertConfig
-from ..families.layouts import LENGTH, PREDICTIONS
 from ..findings import Policy
-from ..integrations.compat import tf
-from ..integrations.sessions.init_checkpoint import init_from_checkpoint
-from ..integrations.tf_data.builders import InputFn, input_fn_builder
 from ..jobs.description import Job
-from .model import Bert, Outputs
-from .optimizer import train_step
+from .model import Bert, Tensor, Tensors
+from .optimizer import learning_rate
+from .records import Records
 
 
-class Schedule(NamedTuple):
-    """The settings that no check depends on."""
+class Settings(NamedTuple):
+    """The flags that no check of the inputs depends on."""
 
     learning_rate: float
     num_warmup_steps: int
     save_checkpoints_steps: int
+    keep_checkpoint_max: int
     iterations_per_loop: int
     max_eval_steps: int
+    random_seed: int | None
+    mixed_precision: str | None
+    use_xla: bool
     tpu_name: str | None
     tpu_zone: str | None
     gcp_project: str | None
     master: str | None
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Task:
+    """A job whose inputs have passed their checks.
+
+    Attributes:
+        seed: Fixes the first weights and the dropout. It is random without `--random_seed`.
+    """
+
     job: Job
-    schedule: Schedule
+    settings: Settings
     policy: Policy
     config: BertConfig
-    input_files: Sequence[str]
     output_dir: str
 
-    def input_fn(self, *, training: bool) -> InputFn:
-        return input_fn_builder(
-            self.input_files,
-            self.job.sizes[LENGTH],
-            self.job.sizes[PREDICTIONS],
-            training,
-            bert_config=self.job.bert_config,
-            policy=self.policy,
-            manifest=self.job.manifest,
+    def __post_init__(self) -> None:
+        job, given = self.job, self.settings.random_seed
+        self.seed = random.Random(given).getrandbits(30)  # A step can be added within an int32.
+        self.training = Records(job, self.policy, job.patterns or (), job.manifest)
+        self.evaluation = self.training
+        if self.has_held_out_records:
+            self.evaluation = Records(job, self.policy, job.eval_patterns or (), None)
+
+    @property
+    def has_held_out_records(self) -> bool:
+        return self.job.eval_patterns is not None
+
+    @property
+    def evaluates(self) -> bool:
+        return self.job.do_eval or self.has_held_out_records
+
+    @property
+    def evaluation_folder(self) -> str:
+        """Where TensorBoard finds the scores."""
+        return os.path.join(self.output_dir, "eval")
+
+    @property
+    def steps_between_saves(self) -> int:
+        """The last step is saved even with `--save_checkpoints_steps=0`."""
+        return self.settings.save_checkpoints_steps or self.job.num_train_steps
+
+    def data_seed(self, first_step: int) -> int | None:
+        """Returns the seed of the records' order, which a resumed job must not repeat."""
+        return None if self.settings.random_seed is None else self.seed + first_step
+
+    def model(self, weights: Tensors, dropout_key: Tensor | None = None) -> Bert:
+        """Returns a forward pass. Without a key, it is an evaluation, and so in float32."""
+        precision = None if dropout_key is None else self.settings.mixed_precision
+        return Bert(
+            self.config,
+            weights,
+            dropout_key=dropout_key,
+            one_hot_embeddings=self.job.use_tpu,
+            dtype=precision or "float32",
         )
 
-    def model(self, features: Mapping[str, Any], *, training: bool) -> Outputs:
-        return Bert(self.config, training=training, one_hot_embeddings=self.job.use_tpu)(features)
-
-    def train_op(self, outputs: Outputs) -> Any:
-        return train_step(
-            outputs.loss,
-            self.schedule.learning_rate,
-            self.job.num_train_steps,
-            self.schedule.num_warmup_steps,
-            on_tpu=self.job.use_tpu,
-        )
-
-    def load_init_checkpoint(self) -> None:
-        if not self.job.init_checkpoint:
-            return
-        names = [variable.op.name for variable in tf.trainable_variables()]
-        init_from_checkpoint(
-            self.job.init_checkpoint,
-            {name: name for name in names},
-            allow_missing=["*"],  # The check of the whole job has judged what stays fresh.
-            policy=self.policy,
-            fresh_head=self.job.fresh_head,
-            grow_vocab=self.job.grow_vocab,
-        )
+    def learning_rate(self, step: Tensor) -> Tensor:
+        peak, warmup_steps = self.settings.learning_rate, self.settings.num_warmup_steps
+        return learning_rate(step, peak, self.job.num_train_steps, warmup_steps)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import signal
 import threading
-from typing import Any, Iterator
-
-from ..integrations.compat import tf
+from typing import Iterator
 
 
-class TerminationHook(tf.train.SessionRunHook):
-    """Ends training after the step in progress. The session's saver then saves, as at any end."""
+class Termination:
+    """Notes the signal, so that a loop can finish its step and save."""
 
     def __init__(self) -> None:
         self.was_signalled = False
@@ -22,12 +20,9 @@ class TerminationHook(tf.train.SessionRunHook):
         with contextlib.ExitStack() as undo:
             if threading.current_thread() is threading.main_thread():
                 earlier = signal.signal(signal.SIGTERM, self._note)
-                undo.callback(signal.signal, signal.SIGTERM, earlier)
+                # None stands for a handler that is not Python's, as in a cluster.
+                undo.callback(signal.signal, signal.SIGTERM, earlier or signal.SIG_DFL)
             yield
-
-    def after_run(self, run_context: Any, run_values: Any) -> None:
-        if self.was_signalled:
-            run_context.request_stop()
 
     def _note(self, *_: object) -> None:
         self.was_signalled = True

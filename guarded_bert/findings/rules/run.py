@@ -144,6 +144,29 @@ RULES = (
         stands_for=("ValueError",),
     ),
     Rule(
+        "batch-not-divisible",
+        "error",
+        "The batch does not divide among the devices and accumulation steps",
+        meaning="train_batch_size is the number of records in one update. The trainer gives each "
+        "GPU of each worker an equal share, and splits that into gradient_accumulation_steps "
+        "equal parts.",
+        fix="Use a multiple of the number of devices times the number of accumulation steps.",
+        switch_off="Never: the trainer cannot split such a batch.",
+        symptoms=("cannot be split into 4 equal parts",),
+    ),
+    Rule(
+        "device-setup",
+        "error",
+        "The trainer cannot use the devices or workers that it was given",
+        meaning="TensorFlow sees fewer GPUs than num_gpus, or no TPU; TF_CONFIG is malformed, or "
+        "has other roles than chief and worker; a worker would get no record; or the workers see "
+        "different checkpoints in output_dir.",
+        fix="Ask for the devices that are there. Give all workers the same cluster in TF_CONFIG, "
+        "and one output_dir that they share.",
+        switch_off="When `check` runs beside a TF_CONFIG that is meant for another program.",
+        symptoms=("TF_CONFIG cannot be used",),
+    ),
+    Rule(
         "input-ended-early",
         "error",
         "The input ended before the job did",

@@ -18,10 +18,11 @@ from ...findings import Policy
 from ...findings.policy import guards_disabled
 from ...records.expectation import TRAIN, Expectation
 from ...records.format.example import FLOAT
+from ...records.input_check import InputCheck
 from ...records.rules.input_paths import as_patterns, expand
 from ...records.scan.file_set import compressions_of
 from ...records.scan.record_file import RecordFile
-from ...runtime.events import BuilderInput
+from ...runtime.events import BuilderInput, GraphState
 from ...storage.compression import NONE
 from ..compat import datasets, tf
 from ..guard import turn_on
@@ -38,6 +39,14 @@ class _Shard(NamedTuple):
     path: str
     compression: str  # As TFRecordDataset spells it.
     records: int  # How many to read.
+
+
+class Shuffled(NamedTuple):
+    """The order of the records in training, and which of them one worker takes."""
+
+    seed: int | None = None  # Without one, the order also depends on the files' speed.
+    workers: int = 1
+    worker: int = 0
 
 
 def input_fn_builder(
@@ -65,25 +74,50 @@ def input_fn_builder(
         policy: how strict the guard is for this graph.
         manifest: a file from `guarded-bert manifest`, which spares the job the full scan.
     """
-    sizes = {LENGTH: max_seq_length, PREDICTIONS: max_predictions_per_seq}
-    reader = _reader(PRETRAINING, sizes)
-    request = BuilderInput(as_patterns(input_files), reader, policy, bert_config, manifest)
+    sizes = max_seq_length, max_predictions_per_seq
+    request = pretraining_input(input_files, *sizes, bert_config, policy, manifest)
+    order = Shuffled() if is_training else None
     turn_on()
 
     def input_fn(params: Mapping[str, Any]) -> Any:
-        shards = _checked_shards(request)
-        if is_training:
-            names, read = _file_dataset(shards)
-            names = names.repeat().shuffle(len(shards))
-            records = datasets.interleave_files(names, read, min(num_cpu_threads, len(shards)))
-            records = records.shuffle(_SHUFFLED_RECORDS)
-        else:
-            records = _in_order(shards).repeat()
-        return datasets.map_and_batch(
-            records, _decoder(reader), params["batch_size"], num_cpu_threads, True
-        )
+        check = check_files(request)
+        return pretraining_dataset(request, check, params["batch_size"], order, num_cpu_threads)
 
     return input_fn
+
+
+def pretraining_input(
+    input_files: Sequence[str],
+    length: int,
+    predictions: int,
+    bert_config: object,
+    policy: Policy | None,
+    manifest: str | None,
+) -> BuilderInput:
+    """Returns the description of pretraining files, from the arguments of `input_fn_builder`."""
+    reader = _reader(PRETRAINING, {LENGTH: length, PREDICTIONS: predictions})
+    return BuilderInput(as_patterns(input_files), reader, policy, bert_config, manifest)
+
+
+def pretraining_dataset(
+    request: BuilderInput,
+    check: InputCheck | None,
+    batch_size: int,
+    order: Shuffled | None,
+    threads: int = 4,
+) -> Any:
+    """Returns the batches of pretraining files, without end.
+
+    Args:
+        request: the files, and the sizes of their records.
+        check: what `check_files` has returned for them.
+        batch_size: the number of records in a batch.
+        order: how to shuffle the records. With None, they are read in order.
+        threads: how many files to read at once, if they are shuffled.
+    """
+    shards = _shards(request, check)
+    records = _shuffled(shards, order, threads) if order else _in_order(shards).repeat()
+    return datasets.map_and_batch(records, _decoder(request.reader), batch_size, threads, True)
 
 
 def file_based_input_fn_builder(
@@ -124,7 +158,7 @@ def file_based_input_fn_builder(
         if is_training:
             reader = dataclasses.replace(reader, mode=TRAIN, shuffle_buffer=_SHUFFLED_RECORDS)
         request = BuilderInput(patterns, reader, policy, bert_config, manifest)
-        records = _in_order(_checked_shards(request))
+        records = _in_order(_shards(request, check_files(request)))
         if is_training:
             records = records.repeat().shuffle(_SHUFFLED_RECORDS)
         return datasets.map_and_batch(records, _decoder(reader), batch_size, 1, drop_remainder)
@@ -139,14 +173,27 @@ def _reader(layout: Layout, sizes: Mapping[str, int], least_records: int = 1) ->
     return Expectation(least_records=least_records).with_sizes(layout._replace(slots=slots), sizes)
 
 
-def _checked_shards(request: BuilderInput) -> list[_Shard]:
-    """Checks the files, and returns how to read each of them."""
-    check, patterns = None, request.patterns
+def check_files(request: BuilderInput, graph: GraphState | None = None) -> InputCheck | None:
+    """Checks a builder's files. Returns None if the guard is off, or has failed.
+
+    Args:
+        request: the files, and what their reader wants of them.
+        graph: where to keep the check, if not with the default graph.
+
+    Raises:
+        GuardError: if the files would fail the job.
+    """
     if not guards_disabled():
         guard = turn_on()
         with guard.process.checking("the records", request.policy):
-            graph, policy = cover_graph(guard, request.policy)
-            check = guard.process.on_builder_input(request._replace(policy=policy), graph)
+            default, policy = cover_graph(guard, request.policy)
+            return guard.process.on_builder_input(request._replace(policy=policy), graph or default)
+    return None
+
+
+def _shards(request: BuilderInput, check: InputCheck | None) -> list[_Shard]:
+    """Returns how to read each of the files."""
+    patterns = request.patterns
     paths = check.paths if check else [path for p in patterns for path in expand([p])[0] or [p]]
     usable = check.usable_records() if check else {}
     found = check.compressions() if check else compressions_of(list(map(RecordFile, paths)))
@@ -178,6 +225,22 @@ def _alike(shards: Sequence[_Shard]) -> bool:
 def _in_order(shards: Sequence[_Shard]) -> Any:
     names, read = _file_dataset(shards)
     return names.flat_map(read)
+
+
+def _shuffled(shards: Sequence[_Shard], order: Shuffled, threads: int) -> Any:
+    names, read_whole = _file_dataset(shards)
+
+    def read_share(*file: Any) -> Any:
+        # By record and not by file, so that the shares are equal whatever the files' sizes.
+        return read_whole(*file).shard(order.workers, order.worker)
+
+    read = datasets.unconverted(read_share) if order.workers > 1 else read_whole
+    names, at_once = names.repeat().shuffle(len(shards), order.seed), min(threads, len(shards))
+    if order.seed is None:
+        records = datasets.interleave_files(names, read, at_once)
+    else:
+        records = names.interleave(read, at_once, num_parallel_calls=at_once)
+    return records.shuffle(_SHUFFLED_RECORDS, order.seed)
 
 
 def _decoder(reader: Expectation) -> Callable[[Any], dict[str, Any]]:

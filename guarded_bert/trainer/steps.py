@@ -1,0 +1,129 @@
+"""The traced steps of the loop on tf.distribute, and the variables that they share."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Sequence
+
+import numpy
+
+from ..integrations.compat import tf
+from . import optimizer
+from .gradients import Share, losses_and_gradients
+from .model import Tensor, Tensors, create_weights
+from .progress import Measures
+from .task import Task
+
+
+class Steps:
+    """Each replica computes its share of the gradients, and applies their sum to its own copy.
+
+    Attributes:
+        weights: The model's variables, by name.
+        slots: The optimizer's, by name. A job that only evaluates has none.
+    """
+
+    def __init__(self, task: Task, strategy: Any) -> None:
+        self._task, self._strategy = task, strategy
+        trains = task.job.do_train
+        is_scaled = trains and task.settings.mixed_precision == "float16"
+        with strategy.scope():
+            self.weights = create_weights(task.config, task.seed)
+            self._adam = optimizer.Adam(self.weights if trains else {})
+            self._loss_scale = optimizer.LossScale() if is_scaled else None
+        self.slots = self._adam.slots
+        traced = functools.partial(tf.function, autograph=False)
+        self._train, self._train_loop = traced(self._run_step), traced(self._run_loop)
+        self._score = traced(lambda batch: self.first_of(strategy.run(self._sums, (batch,))))
+        self._gradients = functools.partial(losses_and_gradients, task)
+        if task.settings.use_xla and not task.job.use_tpu:
+            # The sum over replicas stays outside, since XLA cannot make it on every device.
+            self._gradients = traced(self._gradients, jit_compile=True)
+
+    def train(self, batch: Any, step: int, wants_to_stop: bool) -> tuple[Measures, bool]:
+        """Makes one update. Returns its measures, and whether any worker wants to stop."""
+        arguments = numpy.array(step, "int32"), numpy.array(wants_to_stop, "float32")
+        *measures, stops = self._train(batch, *arguments).numpy().tolist()
+        return Measures(*measures), stops > 0
+
+    def train_loop(self, batches: Any, step: int, count: int) -> Measures:
+        """Makes `count` updates without a visit from the host. Returns their mean losses."""
+        arguments = numpy.array(step, "int32"), numpy.array(count, "int32")
+        return Measures(*self._train_loop(batches, *arguments).numpy().tolist())
+
+    def score(self, batch: Tensors) -> dict[str, Any]:
+        """Returns each metric's weighted sum over a batch, with the sum of its weights.
+
+        Every replica gets the whole batch, so any size will do, and no other worker takes part.
+        """
+        return {name: sums.numpy() for name, sums in self._score(batch).items()}
+
+    def sum_over_workers(self, value: float) -> float:
+        """Returns the sum of every replica's value, once all workers have asked for it."""
+        values = self._strategy.run(lambda: tf.constant(value, tf.float64))
+        return float(self._strategy.reduce("SUM", values, axis=None))
+
+    def weights_are_finite(self) -> bool:
+        return all(numpy.isfinite(weight.numpy()).all() for weight in self.weights.values())
+
+    def on_host(self, values: Any) -> Any:
+        """Returns this worker's parts of a distributed feature, as one array."""
+        return numpy.concatenate(self._strategy.experimental_local_results(values))
+
+    def first_of(self, values: Any) -> Any:
+        """Returns the first replica's part of each distributed value in a structure."""
+        local = self._strategy.experimental_local_results
+        return tf.nest.map_structure(lambda value: local(value)[0], values)
+
+    def _run_step(self, batch: Any, step: Tensor, wants_to_stop: Tensor) -> Tensor:
+        return self.first_of(self._strategy.run(self._update, (batch, step, wants_to_stop)))
+
+    def _run_loop(self, batches: Any, first: Tensor, count: Tensor) -> Tensor:
+        def take_step(step: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:
+            return step + 1, losses + self._run_step(next(batches), step, tf.zeros([]))[:2]
+
+        end, start = first + count, (first, tf.zeros([2]))
+        _, losses = tf.while_loop(
+            lambda step, _: step < end, take_step, start, parallel_iterations=1
+        )
+        return tf.concat(
+            [losses / tf.cast(count, tf.float32), [self._task.learning_rate(end - 1)]], 0
+        )
+
+    def _update(self, features: Tensors, step: Tensor, wants_to_stop: Tensor) -> Tensor:
+        """One replica's step. Returns the measures, followed by how many replicas want to stop."""
+        task, loss_scale = self._task, self._loss_scale
+        own_weight = tf.reduce_sum(features["masked_lm_weights"])
+        total_weight, stops = self._sum([own_weight, wants_to_stop])
+        replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int32)
+        losses, gradients = self._gradients(
+            {name: weight.read_value() for name, weight in self.weights.items()},
+            features,
+            Share(step, replica, total_weight),
+            task.job.train_batch_size,
+            loss_scale.factor.read_value() if loss_scale else 1.0,
+        )
+        losses, *gradients = self._sum([losses, *gradients])
+        rate = task.learning_rate(step)
+
+        def update(gradients: Sequence[Tensor]) -> Any:
+            return self._adam.apply(optimizer.clip(gradients), rate)
+
+        if loss_scale:
+            loss_scale.apply(gradients, update)
+        else:
+            update(gradients)
+        return tf.concat([losses, [rate, stops]], 0)
+
+    def _sum(self, values: list[Tensor]) -> list[Tensor]:
+        if self._strategy.num_replicas_in_sync == 1:
+            return values
+        return tf.distribute.get_replica_context().all_reduce("SUM", values)
+
+    def _sums(self, features: Tensors) -> dict[str, Tensor]:
+        outputs = self._task.model(self.weights)(features)
+        metrics = {**outputs.metrics(), "loss": (outputs.loss(), 1.0)}
+        return {
+            name: tf.stack([tf.reduce_sum(values * weights), tf.reduce_sum(weights)])
+            for name, (values, weights) in metrics.items()
+        }
