@@ -4,6 +4,9 @@ Pretrains BERT with the flags and outputs of the original run_pretraining.py. It
 first, and a job that is going to fail stops before it writes anything. --input_file,
 --bert_config_file, --output_dir, and --do_train or --do_eval must be given.
 
+It can also accumulate gradients, score held-out records and, on TensorFlow 2, use several GPUs,
+the workers in TF_CONFIG, mixed precision and XLA.
+
 On SIGTERM it saves a checkpoint and exits with 143. The same command resumes from there.
 """
 

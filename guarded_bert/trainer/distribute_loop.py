@@ -49,7 +49,6 @@ class DistributeLoop:
             results = self._run(batches, progress, termination, is_new=resumed is None)
             must_evaluate = task.evaluates and job.cluster.is_chief and results is None
             if must_evaluate and not termination.was_signalled:
-                progress.log()
                 results = self._score()
             if job.cluster.workers > 1:  # A worker that left first would end the others.
                 self._steps.sum_over_workers(0)
@@ -108,7 +107,6 @@ class DistributeLoop:
             if saver and (stops or self._step == due):
                 self._monitoring.on_save(saver.save(self._step))
                 if task.has_held_out_records and not stops:
-                    progress.log()
                     results = self._score()
                     output.write_results(task.output_dir, results)
                     output.log_held_out(results)

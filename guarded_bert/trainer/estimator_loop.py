@@ -48,11 +48,12 @@ class EstimatorLoop:
             seed = None if job_seed is None else job_seed + (host << 32)
             return task.training.dataset(params["batch_size"], Shuffled(seed))
 
-        saves = _Saves(task, self, progress, termination)
+        steps = _Steps(progress, termination)
+        saves = _Saves(task, self, steps, termination)
         try:
             self._estimator(task.job.use_tpu).train(
                 input_fn,
-                [_Steps(progress, termination)],
+                [steps],
                 max_steps=task.job.num_train_steps,
                 saving_listeners=[saves],
             )
@@ -61,7 +62,6 @@ class EstimatorLoop:
                 raise
             raise output.failed_save(task.output_dir, saves.unfinished, error) from error
         if task.evaluates and saves.results is None and not termination.was_signalled:
-            progress.log()
             return self.evaluate(None)
         return saves.results
 
@@ -174,15 +174,24 @@ class _Steps(tf.train.SessionRunHook):
 
     def __init__(self, progress: Progress, termination: Termination) -> None:
         self._progress, self._termination = progress, termination
+        self.has_run = False
 
     def begin(self) -> None:
         self._fetches = [tf.train.get_global_step(), tf.get_collection(_MEASURES)[0]]
 
+    def before_run(self, run_context: Any) -> None:
+        self.has_run = True
+
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        step, measures = run_context.session.run(self._fetches)
-        self._progress.add(int(step), Measures(*measures.tolist()))
+        self.report(run_context.session)
         if self._termination.was_signalled:
             run_context.request_stop()  # The session then saves, as at any end.
+
+    def report(self, session: Any) -> None:
+        """Reports the latest run, once. A save calls this too, since its hook comes first."""
+        step, measures = session.run(self._fetches)
+        if step != self._progress.step:
+            self._progress.add(int(step), Measures(*measures.tolist()))
 
 
 class _Saves(tf.train.CheckpointSaverListener):
@@ -194,10 +203,10 @@ class _Saves(tf.train.CheckpointSaverListener):
     """
 
     def __init__(
-        self, task: Task, loop: EstimatorLoop, progress: Progress, termination: Termination
+        self, task: Task, loop: EstimatorLoop, steps: _Steps, termination: Termination
     ) -> None:
         self._task, self._loop = task, loop
-        self._progress, self._termination = progress, termination
+        self._steps, self._termination = steps, termination
         self.unfinished: int | None = None
         self.results: output.Results | None = None
 
@@ -205,14 +214,18 @@ class _Saves(tf.train.CheckpointSaverListener):
         folder = self._task.output_dir
         if self.unfinished is not None:  # The session took its error for the end of the input.
             raise output.failed_save(folder, self.unfinished, sys.exc_info()[1])
+        if self._steps.has_run:
+            self._steps.report(session)
         self.unfinished = int(step)
         write_config(folder, self._task.config)
 
     def after_save(self, session: Any, step: int) -> None:
         task, self.unfinished = self._task, None
-        has_trained = self._progress.step is not None
-        if task.has_held_out_records and has_trained and not self._termination.was_signalled:
-            self._progress.log()
+        if (
+            task.has_held_out_records
+            and self._steps.has_run
+            and not self._termination.was_signalled
+        ):
             # A second job on the TPU would reset it.
             self.results = self._loop.evaluate(None, on_host=True)
             output.write_results(task.output_dir, self.results)

@@ -43,7 +43,7 @@ class Progress:
         self._task, self._last_step = task, task.job.num_train_steps
         self._unlogged: list[Measures] = []
         self._logged_at = 0.0
-        # Where the speed is measured from. The first step compiles, so it does not count.
+        # The speed is the mean since the first step, which compiles. It includes the saves.
         self._timed_from: tuple[int, float] | None = None
         self._move_bar: Callable[[int, float], None] | None = None
 
@@ -54,7 +54,7 @@ class Progress:
             if is_terminal(sys.stderr):
                 self._move_bar = stack.enter_context(_bar(self._last_step))
             yield
-        self.log()
+        self._log()
 
     def add(self, step: int, measures: Measures) -> None:
         """Notes that the job has reached a step, and logs a line if one is due."""
@@ -62,13 +62,15 @@ class Progress:
         self._unlogged.append(measures)
         if self._move_bar:
             self._move_bar(step, measures.loss)
+        is_scored = self._task.has_held_out_records and step % self._task.steps_between_saves == 0
+        is_time = time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LINES
         if self.first_loss is None:
             self.first_loss = measures.loss
-            self.log()
-        elif time.monotonic() - self._logged_at >= _SECONDS_BETWEEN_LINES:
-            self.log()
+            self._log()
+        elif is_time or is_scored or step >= self._last_step:
+            self._log()
 
-    def log(self) -> None:
+    def _log(self) -> None:
         """Logs the steps since the last line, if there are any."""
         step, unlogged, now = self.step, self._unlogged, time.monotonic()
         if step is None or not unlogged:
@@ -102,7 +104,8 @@ class Progress:
         say(f"step {step:,}/{self._last_step:,}: {', '.join(fields)}")
         if self._task.job.cluster.is_chief:
             write_scalars(self._task.output_dir, step, scalars)
-        self._unlogged, self._logged_at, self._timed_from = [], now, (step, now)
+        self._unlogged, self._logged_at = [], now
+        self._timed_from = self._timed_from or (step, now)
 
 
 @contextlib.contextmanager
