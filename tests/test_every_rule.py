@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -463,6 +464,19 @@ def remote_tpu(rule):
 @proves("tpu-batch-size")
 def odd_batch(rule):
     Job(rule, *data.LENGTHS, config(), "--do_train", "--use_tpu", "--train_batch_size=9").paste()
+
+
+@proves("batch-not-divisible")
+def uneven_parts(rule):
+    Job(rule, *training(), "--gradient_accumulation_steps=3", "--num_gpus=2").paste()
+
+
+@proves("device-setup")
+def malformed_cluster(rule):
+    with mock.patch.dict(os.environ, TF_CONFIG="{cluster}"):
+        job = Job(rule, *training())
+    job.told("unset it")
+    job.passes()
 
 
 @proves("unchecked")

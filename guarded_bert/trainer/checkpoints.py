@@ -84,11 +84,9 @@ def _listed_checkpoints(folder: str) -> list[str]:
 
 def _model_graph(task: Task) -> Any:
     """Returns the forward pass as a meta graph, for tools that import a checkpoint's `.meta`."""
+    specs = task.training.batch_spec(task.job.eval_batch_size).items()
     with tf.Graph().as_default():
-        features = {
-            name: tf.placeholder(spec.dtype, spec.shape, name)
-            for name, spec in task.training.batch_spec(task.job.eval_batch_size).items()
-        }
+        features = {name: tf.placeholder(spec.dtype, spec.shape, name) for name, spec in specs}
         weights = create_weights(task.config, task.seed)
         tf.identity(task.model(weights)(features).loss(), "loss")
         tf.train.create_global_step()

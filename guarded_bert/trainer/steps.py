@@ -34,7 +34,7 @@ class Steps:
         self.slots = self._adam.slots
         traced = functools.partial(tf.function, autograph=False)
         self._train, self._train_loop = traced(self._run_step), traced(self._run_loop)
-        self._score = traced(lambda batch: self.first_of(strategy.run(self._sums, (batch,))))
+        self._score = traced(self._run_evaluation)
         self._gradients = functools.partial(losses_and_gradients, task)
         if task.settings.use_xla and not task.job.use_tpu:
             # The sum over replicas stays outside, since XLA cannot make it on every device.
@@ -78,6 +78,9 @@ class Steps:
     def _run_step(self, batch: Any, step: Tensor, wants_to_stop: Tensor) -> Tensor:
         return self.first_of(self._strategy.run(self._update, (batch, step, wants_to_stop)))
 
+    def _run_evaluation(self, batch: Tensors) -> dict[str, Tensor]:
+        return self.first_of(self._strategy.run(self._sums, (batch,)))
+
     def _run_loop(self, batches: Any, first: Tensor, count: Tensor) -> Tensor:
         def take_step(step: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:
             return step + 1, losses + self._run_step(next(batches), step, tf.zeros([]))[:2]
@@ -97,7 +100,7 @@ class Steps:
         total_weight, stops = self._sum([own_weight, wants_to_stop])
         replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int32)
         losses, gradients = self._gradients(
-            {name: weight.read_value() for name, weight in self.weights.items()},
+            self._values(),
             features,
             Share(step, replica, total_weight),
             task.job.train_batch_size,
@@ -115,13 +118,18 @@ class Steps:
             update(gradients)
         return tf.concat([losses, [rate, stops]], 0)
 
+    def _values(self) -> Tensors:
+        """Reads the weights. A gather from a variable would turn each later read into a copy."""
+        return {name: weight.read_value() for name, weight in self.weights.items()}
+
     def _sum(self, values: list[Tensor]) -> list[Tensor]:
         if self._strategy.num_replicas_in_sync == 1:
             return values
-        return tf.distribute.get_replica_context().all_reduce("SUM", values)
+        placed = [tf.identity(value) for value in values]  # An argument has no device of its own.
+        return tf.distribute.get_replica_context().all_reduce("SUM", placed)
 
     def _sums(self, features: Tensors) -> dict[str, Tensor]:
-        outputs = self._task.model(self.weights)(features)
+        outputs = self._task.model(self._values())(features)
         metrics = {**outputs.metrics(), "loss": (outputs.loss(), 1.0)}
         return {
             name: tf.stack([tf.reduce_sum(values * weights), tf.reduce_sum(weights)])

@@ -46,14 +46,14 @@ FORMS = {
 def test_the_losses_are_tensorflows(activation, monkeypatch):
     from support import flow
 
-    from guarded_bert.trainer.model import Bert
+    from guarded_bert.trainer.model import Bert, create_weights
 
     monkeypatch.setattr(weights_module, "_BLOCK_BYTES", 2000)
     values, records = flow.weights(), data.records(6)
     config = BertConfig(**data.CONFIG, hidden_act=activation)
     with flow.tf.Graph().as_default():
         batch = {name: flow.tf.constant([r[name] for r in records]) for name in records[0]}
-        outputs = Bert(config, training=False, one_hot_embeddings=False)(batch)
+        outputs = Bert(config, create_weights(config, seed=0))(batch)
         flow.tf.train.init_from_checkpoint(flow.save("m/ckpt", values), flow.shared_names("m/ckpt"))
         theirs = flow.value_of(outputs.token_losses).reshape(6, -1)[:, :2]
     questions = [

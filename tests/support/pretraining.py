@@ -48,6 +48,34 @@ def job():
     ]
 
 
+def seeded_job():
+    """Four steps from random weights, on records whose numbers of predictions differ."""
+    records = data.records(40)
+    for record in records[::3]:
+        record["masked_lm_weights"][1] = 0.0
+    data.write("rows/0", records[:20]), data.write("rows/1", records[20:])
+    return [
+        "--input_file=rows/*",
+        f"--bert_config_file={data.config(num_hidden_layers=1, initializer_range=0.2)}",
+        *data.LENGTHS,
+        "--do_train",
+        "--num_train_steps=4",
+        "--num_warmup_steps=0",
+        "--learning_rate=1e-2",
+        "--train_batch_size=8",
+        "--random_seed=1",
+    ]
+
+
+def assert_same_moments(folder, other):
+    """Adam's first moment is a sum of the gradients, so it shows their scale too."""
+    ours, theirs = map(flow.tf.train.load_checkpoint, (folder, other))
+    names = [name for name in theirs.get_variable_to_shape_map() if name.endswith("adam_m")]
+    assert names
+    for name in names:
+        flow.np.testing.assert_allclose(ours.get_tensor(name), theirs.get_tensor(name), atol=1e-5)
+
+
 def results(folder="out"):
     pairs = [
         line.split(" = ") for line in Path(folder, "eval_results.txt").read_text().splitlines()

@@ -15,7 +15,6 @@ from tensorflow.python.distribute import tpu_strategy
 import guarded_bert
 from guarded_bert.integrations.compat import versions
 
-keras = importlib.import_module(sys.argv[1])
 CORES = [f"/job:localhost/replica:0/task:0/device:TPU:{n}" for n in range(2)]
 launches = []
 
@@ -112,6 +111,7 @@ def outcome(strategy, loop, source, fault):
 
 
 if __name__ == "__main__":
+    keras = importlib.import_module(sys.argv[1])
     stub_the_device()
     guarded_bert.install()
     strategy = tf.distribute.TPUStrategy(Resolver(tf.train.ClusterSpec({})))

@@ -13,6 +13,8 @@ from support import data, flow, pretraining
 from support.commands import ROOT, command, process, python
 from support.pretraining import EVALUATE, TRAIN, close_to, results
 
+from guarded_bert.integrations.compat import distribute
+
 pytestmark = pytest.mark.slow
 
 SCRIPT = ROOT / "scripts" / "run_pretraining.py"
@@ -41,7 +43,9 @@ def test_training_gives_the_originals_results_and_files_with_a_short_log(job, mo
     } <= set(os.listdir("out"))
     assert glob.glob("out/events.out.tfevents*") and glob.glob("out/eval/events.out.tfevents*")
     assert re.search(
-        r"step 10/10  loss [\d.]+  \S+ steps/s  [\d.]+ examples/s  0:00:00 left", result.err
+        r"step 10/10: loss [\d.]+, masked-LM loss [\d.]+, next-sentence loss [\d.]+, "
+        r"learning rate 1.0e-03, epoch 40.00, \S+ steps/s, [\d.]+ examples/s, 0:00:00 left",
+        result.err,
     )
     assert len(result.err.splitlines()) < 15 and "warning" not in result.err
 
@@ -98,7 +102,7 @@ def test_sigterm_saves_the_step_reached_and_the_same_command_resumes(job):
 
     def terminated():
         with subprocess.Popen([sys.executable, SCRIPT, *job], stderr=subprocess.PIPE) as running:
-            first = next(line for line in running.stderr if b"  loss " in line)
+            first = next(line for line in running.stderr if b": loss " in line)
             running.terminate()
             running.terminate()
             rest = running.stderr.read().decode()
@@ -193,9 +197,10 @@ def test_the_remote_budget_leaves_records_unread_and_says_so(job):
 
 
 @pytest.mark.skipif(flow.estimators is not None, reason="this TensorFlow has TPUEstimator")
-def test_a_tpu_without_tpuestimator(job):
+def test_a_tpu_that_is_not_there(job, monkeypatch):
+    monkeypatch.setattr(distribute, "connect_to_tpu", None)
     result = command("pretrain", *job, *EVALUATE, "--use_tpu")
-    assert result.code == 1 and "error[tensorflow-version]: --use_tpu" in result.err
+    assert result.code == 1 and "error[device-setup]: --use_tpu" in result.err
 
 
 def test_the_demo_learns_and_catches_four_failures():
