@@ -11,7 +11,7 @@ from typing import Any, Callable, Iterator, Sequence
 import numpy
 
 from ..checkpoints.damage import checkpoint_errors
-from ..families.flags import INIT, INPUT
+from ..families.flags import ACCUMULATION, INIT, INPUT
 from ..findings import ERROR, Finding, GuardError, Report
 from ..findings.policy import guards_disabled
 from ..findings.signals import is_from_signal_handler
@@ -109,7 +109,7 @@ def _diagnosed(error: Exception, job: JobState, script: Script) -> list[Finding]
             add_recovery_help(f, prefix) for prefix in prefixes for f in checkpoint_errors(prefix)
         ]
         return damage or [symptom]
-    return [_out_of_memory(symptom) if symptom.rule == "out-of-memory" else symptom]
+    return [_out_of_memory(symptom, script) if symptom.rule == "out-of-memory" else symptom]
 
 
 def _foreseen(error: Exception, job: JobState) -> list[Finding]:
@@ -250,12 +250,15 @@ def _known_files(job: JobState) -> dict[str, str]:
     return {flag: value for flag, value in values.items() if value}
 
 
-def _out_of_memory(symptom: Finding) -> Finding:
+def _out_of_memory(symptom: Finding, script: Script) -> Finding:
+    help = "lower the batch size"
+    if script.own_flags:  # Our trainer is running.
+        help = f"raise --{ACCUMULATION.flag}, which leaves each update the same, or {help}"
     return dataclasses.replace(
         symptom,
         notes=(
             f"it failed on a tensor of shape {symptom.found}" if symptom.found else "",
             "a shorter length alone will not do: that needs data written at the new length",
         ),
-        help="lower the batch size",
+        help=help,
     )
