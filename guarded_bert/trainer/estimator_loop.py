@@ -211,13 +211,10 @@ class _Saves(tf.train.CheckpointSaverListener):
         self.results: output.Results | None = None
 
     def before_save(self, session: Any, step: int) -> None:
-        folder = self._task.output_dir
-        if self.unfinished is not None:  # The session took its error for the end of the input.
-            raise output.failed_save(folder, self.unfinished, sys.exc_info()[1])
         if self._steps.has_run:
             self._steps.report(session)
         self.unfinished = int(step)
-        write_config(folder, self._task.config)
+        write_config(self._task.output_dir, self._task.config)
 
     def after_save(self, session: Any, step: int) -> None:
         task, self.unfinished = self._task, None
@@ -230,3 +227,7 @@ class _Saves(tf.train.CheckpointSaverListener):
             self.results = self._loop.evaluate(None, on_host=True)
             output.write_results(task.output_dir, self.results)
             output.log_held_out(self.results)
+
+    def end(self, session: Any, step: int) -> None:
+        if self.unfinished is not None:  # The session has taken its error for the input's end.
+            raise output.failed_save(self._task.output_dir, self.unfinished, sys.exc_info()[1])

@@ -76,3 +76,11 @@ def test_only_the_trainer_offers_accumulation_for_a_lowered_length(job):
     assert command("pretrain", *job, "--max_seq_length=8").err.endswith(advice)
     assert "accumulation" not in command("pretrain", *job, "--max_seq_length=20").err
     assert "accumulation" not in command("check", *job, "--max_seq_length=8").out
+
+
+def test_held_out_records_are_checked_first_and_their_length_is_not_the_flags_fault(job):
+    job.append(f"--eval_file={data.write('short', data.records(seed=9, length=12))}")
+    finding = only(check(*job), "feature-length")
+    assert finding["path"] == "short" and finding["help"].startswith("write the data again")
+    result = command("pretrain", *job)
+    assert result.code == 1 and finding["help"] in result.err and not os.path.exists("out")

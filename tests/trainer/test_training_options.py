@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import data, flow, lab, pretraining
-from support.commands import check, command, only, process
+from support.commands import command, process
 from support.flow import np, tf
 from support.pretraining import results
 
@@ -187,9 +187,3 @@ def test_what_tensorflow_1_cannot_do(job, flag):
 def test_gpus_that_are_not_there(job):
     result = command("pretrain", *job, "--output_dir=out", "--num_gpus=64", "--train_batch_size=64")
     assert "num_gpus is 64, but TensorFlow sees" in lab.stopped(result, "device-setup")
-
-
-def test_check_judges_held_out_pretraining_records_as_the_trainer_does(job):
-    job += ["--output_dir=out", f"--eval_file={data.write('short', data.records(length=12))}"]
-    assert only(check(*job), "feature-length")["path"] == "short"
-    assert "--> short" in lab.stopped(command("pretrain", *job), "feature-length")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Iterator, Sequence
 
-from ...families.layouts import CANDIDATES, LENGTH, SIZE_UNITS, core
+from ...families.flags import EVAL_INPUT
+from ...families.layouts import CANDIDATES, LENGTH, PRETRAINING, SIZE_UNITS, core
 from ...findings import Finding
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
@@ -165,8 +166,11 @@ class _Case:
         help = f"write the data again with {self.reader.for_the_writer(changed or self.names)}"
         if changed and not rest and self._can_repad(most):
             help += f", or re-pad it with {repair_advice(self.reader, self._repad_sizes())}"
+        is_pretraining = self.reader.layout is PRETRAINING
         if self.longest and changed.get(LENGTH, 0) > self.longest:
             notes.append(f"the model has only {self.longest} positions, so no flag fits this data")
+        elif changed and self.reader.source.setting is EVAL_INPUT and is_pretraining:
+            notes.append("the training records are read with the same flags")
         elif changed:
             guess = "" if certain and not rest else "probably "
             too_long = self.longest and LENGTH in changed and sizes[LENGTH] > self.longest
