@@ -8,7 +8,7 @@ from ..families.flags import INIT
 from ..families.variables import Variable
 from ..findings import Finding, Flags, unchecked
 from ..findings.advice import Change
-from ..findings.text import clip, fold_names, listing, nearest, plural
+from ..findings.text import clip, fold_names, listing, nearest, plural, quote
 from ..storage import files, sniff
 from ..storage.limits import BeyondLimit
 from ..storage.path_typos import typo_in
@@ -19,7 +19,7 @@ from .format.keras_archive import WEIGHTS_MEMBER, read_archive
 from .format.safetensors_check import read_safetensors
 from .format.weights import FileContents, Truncated
 
-_INDEX_SUFFIXES = (".weights.json", ".safetensors.index.json")
+_INDEX_SUFFIXES = (".weights.json", ".safetensors.index.json", ".h5.index.json")
 _EXPECTED = {
     ".keras": "a .keras archive",
     ".safetensors": sniff.SAFETENSORS,
@@ -189,8 +189,10 @@ def _truncated(path: str, found: int, expected: int | None = None) -> Finding:
 
 def _absent(path: str, flags: Flags) -> Finding:
     folder, typo = os.path.dirname(path), typo_in(path)
-    others = [os.path.join(folder, n) for n in files.names_in(folder) if n.endswith(SUFFIXES)]
-    best = typo.meant or nearest(path, others, 0)
+    others = [name for name in files.names_in(folder) if name.endswith(SUFFIXES)]
+    similar = nearest(os.path.basename(path), others, 0.6)
+    best = typo.meant or (similar and os.path.join(folder, similar))
+    holdings = f"{quote(folder or '.')} holds {listing(others)}" if others else ""
     help = f"probably {flags.advise(Change(INIT, path, best))}" if best else "check the path"
     message = "there is no such weights file"
-    return Finding("checkpoint-path", message, path=path, notes=(typo.note,), help=help)
+    return Finding("checkpoint-path", message, path=path, notes=(typo.note or holdings,), help=help)

@@ -17,7 +17,7 @@ from ..storage.path_typos import typo_in
 from ..storage.wire import Malformed
 from .format import sstable
 from .format.checkpoint import Checkpoint, parse_index
-from .format.state_file import STATE_FILE, prefixes_in
+from .format.state_file import STATE_FILE, prefixes_in, state_path
 from .latest import hidden_by_pattern, is_misread_as_pattern, latest_checkpoint
 from .other_formats import foreign as foreign
 from .other_formats import foreign_folder
@@ -40,6 +40,12 @@ def open_checkpoint(path: str, flags: Flags = Flags()) -> tuple[Checkpoint | Non
     except OSError as error:
         opened = unreadable(path, error)
     return (None, [opened]) if isinstance(opened, Finding) else (opened, [])
+
+
+def only_prefix_in(folder: str) -> str | None:
+    """Returns the one checkpoint of a folder that has no state file, as in Google's downloads."""
+    present = prefixes_in(folder)
+    return present[0] if len(present) == 1 and not files.exists(state_path(folder)) else None
 
 
 def _is_prefix(path: str) -> bool:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 
+from ..families import hugging_face as hub
 from ..families.flags import INIT, OUTPUT
 from ..findings import Finding
 from ..findings.advice import Change, Flags
-from ..findings.text import flag, quote
+from ..findings.text import flag, listing, quote
 from ..records.repair.suggestion import unused_path
 from ..storage import files, sniff
 
-_CONVERTIBLE = "model.safetensors"
 _DOWNLOADS = {
-    _CONVERTIBLE: sniff.SAFETENSORS,
-    "pytorch_model.bin": sniff.PYTORCH,
-    "tf_model.h5": sniff.HDF5,
+    hub.WEIGHTS_FILE: sniff.SAFETENSORS,
+    hub.INDEX_FILE: sniff.SAFETENSORS,
+    hub.KERAS_FILE: sniff.HDF5,
+    hub.KERAS_INDEX_FILE: sniff.HDF5,
+    hub.PYTORCH_FILE: sniff.PYTORCH,
 }
 
 
@@ -60,8 +62,14 @@ def foreign_folder(folder: str, flags: Flags, given: str) -> Finding | None:
 def _convert(folder: str, given: str, flags: Flags) -> str:
     name = os.path.basename(files.absolute(folder).rstrip("/"))
     output = unused_path(f"{name}-tf")  # Here, since a download's cache is no place to write.
-    advice = flags.advise(Change(INIT, given, os.path.join(output, "bert_model.ckpt")))
+    advice = flags.advise(Change(INIT, given, os.path.join(output, hub.OUR_PREFIX)))
     help = f"run `guarded-bert convert {quote(folder)} {flag(OUTPUT.flag, output)}`, and {advice}"
-    if files.exists(os.path.join(folder, _CONVERTIBLE)):
-        return help
-    return f"download the model's {_CONVERTIBLE} into the same folder, {help}"
+    names = set(files.names_in(folder))
+    lacking = [] if hub.CONFIG_FILE in names else [hub.CONFIG_FILE]
+    if names.isdisjoint(hub.SAVES):
+        lacking.append(hub.WEIGHTS_FILE)
+    if names.isdisjoint((hub.VOCABULARY_FILE, hub.TOKENIZER_FILE)):
+        lacking.append(hub.VOCABULARY_FILE)
+    if lacking:
+        return f"download the model's {listing(lacking)} into the same folder, {help}"
+    return help

@@ -1,14 +1,16 @@
-"""Usage: guarded-bert convert FOLDER --output_dir=D
-       guarded-bert convert CHECKPOINT --to=huggingface --output_dir=D FLAGS
+"""Usage: guarded-bert convert FOLDER --output_dir=DIR
+       guarded-bert convert CHECKPOINT --to=huggingface --output_dir=DIR [FLAGS]
 
-Turns a Hugging Face BERT download (config.json, model.safetensors and the tokenizer's files) into
-the bert_model.ckpt, bert_config.json and vocab.txt that BERT's scripts read, or the other way.
-CHECKPOINT is a prefix or a folder. It needs no TensorFlow, refuses any model that is not BERT, and
-never overwrites a file.
+Converts a Hugging Face BERT into the bert_model.ckpt, bert_config.json and vocab.txt that BERT's
+scripts read. FOLDER is a download, or a folder that save_pretrained wrote.
+
+With --to=huggingface it converts the other way. CHECKPOINT is a prefix such as model.ckpt-1000, or
+a folder, which stands for its latest checkpoint.
+
+It needs no TensorFlow and never overwrites a file. It writes all of its files or none.
 
   guarded-bert convert bert-base-uncased --output_dir=base
-  guarded-bert convert model --to=huggingface --bert_config_file=base/bert_config.json \\
-      --vocab_file=base/vocab.txt --output_dir=exported
+  guarded-bert convert model --to=huggingface --vocab_file=base/vocab.txt --output_dir=exported
 """
 
 from __future__ import annotations
@@ -21,7 +23,12 @@ from ..families import flags, hugging_face
 from ..findings import GuardError, Report
 from ..findings.text import flag, plural, printable, quote
 from ..jobs.conversion.model import Model
-from ..jobs.conversion.to_hugging_face import architecture, read_checkpoint, write_for_hugging_face
+from ..jobs.conversion.to_hugging_face import (
+    FlagsNeeded,
+    architecture,
+    read_checkpoint,
+    write_for_hugging_face,
+)
 from ..jobs.conversion.to_tensorflow import read_download, write_for_tensorflow
 from ..storage import files
 from .arguments import Arguments
@@ -34,20 +41,33 @@ def main(words: Sequence[str]) -> int:
     args = Arguments(__doc__)
     args.choice("to", _TENSORFLOW, (_TENSORFLOW, _HUGGING_FACE), "The format to write.")
     args.text("output_dir", "Where the weights, config and vocabulary go.")
-    args.text("bert_config_file", "The checkpoint's JSON config, for --to=huggingface.")
-    args.text("vocab_file", "The checkpoint's vocabulary, for --to=huggingface.")
-    args.switch("do_lower_case", "Whether the model's text is lower-cased; else from its files.")
+    args.text(
+        "bert_config_file",
+        "With --to=huggingface, the model's config. Default: bert_config.json in the checkpoint's "
+        "folder.",
+    )
+    args.text(
+        "vocab_file",
+        "With --to=huggingface, the model's vocabulary. Default: vocab.txt in the checkpoint's "
+        "folder.",
+    )
+    args.switch(
+        "do_lower_case",
+        "Whether the model expects lower-cased text. Default: what its tokenizer files or its "
+        "vocabulary show.",
+    )
     (source,) = args.parse_strictly(words, "FOLDER or CHECKPOINT")
     args.require("output_dir")
-    if not args.output_dir:
-        raise UsageError("--output_dir is empty")
     convert = _to_hugging_face if args.to == _HUGGING_FACE else _to_tensorflow
     try:
         model, next_step = convert(source, args)
     except GuardError as error:
         return show(error.report, "text", "nothing was written") or CANNOT_RUN
+    except FlagsNeeded as error:
+        raise UsageError(str(error)) from error
     except ImportError as error:
-        raise UsageError(f"convert needs `pip install safetensors`: {error}") from error
+        package = "h5py" if error.name == "h5py" else "safetensors"
+        raise UsageError(f"convert needs `pip install {package}`: {error}") from error
     except FileExistsError as error:
         raise UsageError(f"{error.filename} exists; choose another --output_dir") from error
     except OSError as error:
@@ -80,11 +100,12 @@ def _to_tensorflow(folder: str, args: Arguments) -> tuple[Model, list[str]]:
         flags.VOCABULARY_FILE: os.path.join(args.output_dir, hugging_face.VOCABULARY_FILE),
         flags.LOWER_CASE: model.lower_case,
     }
-    return model, ["the flags that fit:", *(f"  {flag(s.flag, v)}" for s, v in values.items())]
+    heading = "for BERT's scripts (pretraining takes only the first two), the flags that fit:"
+    return model, [heading, *(f"  {flag(s.flag, v)}" for s, v in values.items())]
 
 
 def _to_hugging_face(checkpoint: str, args: Arguments) -> tuple[Model, list[str]]:
-    args.require("bert_config_file", "vocab_file")
+    args.require(*filter(args.was_given, ("bert_config_file", "vocab_file")))  # Not empty.
     model = read_checkpoint(checkpoint, args.bert_config_file, args.vocab_file, _lower_case(args))
     write_for_hugging_face(model, args.output_dir)
     name, folder = architecture(model.config, model.tensors), repr(args.output_dir)

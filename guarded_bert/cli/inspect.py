@@ -1,11 +1,16 @@
-"""Usage: guarded-bert inspect PATH
+"""Usage: guarded-bert inspect PATH [FLAGS]
 
-Shows what record files hold: features, the flags that fit, and histograms of labels and lengths.
-With a vocabulary, also rows as text: a line for each segment, [MASK]{answer} for a prediction, and
-<<an answer span>>. For a checkpoint or a SavedModel: its tensors, its step, and the config that
-fits. For a Keras or safetensors file: its tensors. PATH may be a glob or a folder.
+Shows what is in record files or in saved weights. PATH is a file, a folder or a quoted pattern.
+
+For records, it shows each feature, the length flags that fit, and histograms of the labels and the
+sequence lengths. With --vocab_file it also prints rows as text: one line for each segment, a masked
+token as [MASK]{answer}, and an answer span as <<the span>>.
+
+For a checkpoint, a SavedModel, a Keras file or a Hugging Face model, it lists the tensors. For a
+checkpoint it also gives the step, and the config values that the shapes imply.
 
   guarded-bert inspect data/part-0.tfrecord --vocab_file=vocab.txt --record=7
+  guarded-bert inspect base/bert_model.ckpt
 """
 
 from __future__ import annotations
@@ -17,8 +22,9 @@ from typing import Sequence
 from ..checkpoints.damage import DataCheck
 from ..checkpoints.format.state_file import prefixes_in
 from ..checkpoints.keras_files import is_keras_file, read_keras_file
-from ..checkpoints.locate import open_checkpoint
+from ..checkpoints.locate import only_prefix_in, open_checkpoint
 from ..checkpoints.other_formats import foreign_folder, saved_model_prefix
+from ..families.hugging_face import SAVES
 from ..findings import Flags, Policy, Report
 from ..findings.text import printable
 from ..jobs.model_config import load_vocabulary
@@ -38,8 +44,10 @@ _CHECKPOINT_FILE = re.compile(r"(.+)\.(index|meta|data-\d+-of-\d+)")
 
 def main(words: Sequence[str]) -> int:
     args = Arguments(__doc__)
-    args.text("vocab_file", "With a vocabulary, records are shown as text.")
-    args.count("record", None, "The first record to show, counted from 0 over the files.", least=0)
+    args.text("vocab_file", "The vocabulary that made the records, to show them as text.")
+    args.count(
+        "record", None, "The first record to show, counting from 0 across all files.", least=0
+    )
     args.count("rows", None, "How many records to show. Default: 3, or 1 with --record.")
     (path,) = args.parse_strictly(words, "PATH")
     try:
@@ -54,12 +62,16 @@ def _weights(path: str) -> tuple[list[str], Report] | None:
     """None if the path is none of the kinds that `check` takes for --init_checkpoint."""
     part = _CHECKPOINT_FILE.fullmatch(path)
     is_checkpoint = part or files.exists(path + ".index") or prefixes_in(path)
+    if not is_checkpoint:
+        names = files.names_in(path)
+        path = next((os.path.join(path, name) for name in SAVES if name in names), path)
     if not is_checkpoint and is_keras_file(path):
         tensors, findings = read_keras_file(path)
         return list(describe_weights_file(path, tensors)) if tensors else [], Report.of(findings)
     if not (is_checkpoint or foreign_folder(path, Flags(), path)):
         return None
-    checkpoint, problems = open_checkpoint(part[1] if part else saved_model_prefix(path) or path)
+    prefix = part[1] if part else saved_model_prefix(path) or only_prefix_in(path) or path
+    checkpoint, problems = open_checkpoint(prefix, Flags({}))  # No flag holds the path.
     if checkpoint is None:
         return [], Report.of(problems)
     return list(describe_checkpoint(checkpoint)), Report.of(DataCheck(checkpoint).findings())

@@ -9,7 +9,14 @@ from .config import CLASS, MASK, SEPARATOR, UNKNOWN
 
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
-SHARD_FILE = re.compile(r"model-\d+-of-\d+\.safetensors")
+KERAS_FILE, KERAS_INDEX_FILE = "tf_model.h5", "tf_model.h5.index.json"
+SAVES = (WEIGHTS_FILE, INDEX_FILE, KERAS_FILE, KERAS_INDEX_FILE)  # transformers takes the first.
+PYTORCH_FILE = "pytorch_model.bin"
+# The names of shards, by the index that lists them.
+SHARD_FILES = {
+    INDEX_FILE: re.compile(r"model-\d+-of-\d+\.safetensors"),
+    KERAS_INDEX_FILE: re.compile(r"tf_model-\d+-of-\d+\.h5"),
+}
 VOCABULARY_FILE = "vocab.txt"
 TOKENIZER_FILE, TOKENIZER_CONFIG_FILE, ADDED_TOKENS_FILE, SPECIAL_TOKENS_FILE = TOKENIZER_FILES = (
     "tokenizer.json",
@@ -95,6 +102,27 @@ _TIED = {
     "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
     "cls.predictions.decoder.bias": "cls.predictions.bias",
 }
+
+# A weight of a TensorFlow class: any outer scopes, the model's own layer, and the path within it.
+_KERAS_NAME = re.compile(r"(?:.*/)?((?:bert|classifier|qa_outputs|\w+___cls)(?:/.*)?)/(\w+):\d+")
+_KERAS_LEAVES = {"kernel": "weight", "embeddings": "weight", "gamma": "weight", "beta": "bias"}
+
+
+def pytorch_name(name: str) -> str:
+    """Returns PyTorch's name for a weight that a TensorFlow class of transformers has saved.
+
+    Any other name is returned as it is.
+    """
+    match = _KERAS_NAME.fullmatch(name)
+    if match is None:
+        return name
+    scope = re.sub(r"^\w+___", "", match[1]).replace("_._", ".").replace("/", ".")
+    return f"{scope}.{_KERAS_LEAVES.get(match[2], match[2])}"
+
+
+def is_keras_kernel(name: str) -> bool:
+    """Returns whether a saved weight is a dense layer's matrix in Keras's layout."""
+    return re.search(r"/kernel:\d+$", name) is not None
 
 
 def tensorflow_name(name: str) -> str:

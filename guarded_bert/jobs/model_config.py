@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
 import os
@@ -154,30 +155,21 @@ def load_vocabulary(path: str, config: BertConfig | None) -> tuple[list[str], li
 def vocabulary_problems(
     path: str, tokens: Sequence[str], config: BertConfig | None
 ) -> Iterator[Finding]:
-    help = "use the vocabulary and the config of one and the same model"
+    help = "use the vocabulary and the config that came with the model"
     names = {token.split("\t")[0] for token in tokens}  # SentencePiece adds a score to each line.
     names |= {UNKNOWN} if SENTENCEPIECE_UNKNOWN in names else set()
     absent = [token for token in SPECIAL_TOKENS if token not in names]
     lack = f"the vocabulary lacks {listing(absent)}" if absent else ""
-    blank = [number for number, token in enumerate(tokens, 1) if not token]
+    blanks = tokens.count("")
     size = config.vocab_size if config else None
     # If the size fits with them, the model was trained with them.
-    if blank and size != len(tokens):
-        overflows = size is not None and len(tokens) - len(blank) <= size < len(tokens)
-        yield Finding(
-            "vocab-mismatch",
-            f"the vocabulary has {plural(len(blank), 'blank line')}, from line {blank[0]:,} on",
-            ERROR if overflows else WARNING,
-            path=path,
-            count=len(blank),
-            notes=(
-                "a blank line takes an id, and shifts every later token",
-                f"that makes {len(tokens)} ids, and the model has {size}" if overflows else "",
-            ),
-            help="remove the blank lines and write the data again, unless the model was trained "
-            "with this very file",
-        )
-    if config and len(tokens) - len(blank) > config.vocab_size:
+    if blanks and size != len(tokens):
+        finding = blank_lines(path, tokens)
+        if size is not None and len(tokens) - blanks <= size < len(tokens):
+            finding = finding.noting(f"that makes {len(tokens)} ids, and the model has {size}")
+            finding = dataclasses.replace(finding, severity=ERROR)
+        yield finding
+    if config and len(tokens) - blanks > config.vocab_size:
         yield Finding(
             "vocab-mismatch",
             f"the vocabulary has {len(tokens)} tokens, but {VOCABULARY} is {config.vocab_size}",
@@ -186,7 +178,22 @@ def vocabulary_problems(
             expected=config.vocab_size,
             found=len(tokens),
             notes=(lack,),
-            help=f"{help}; to train a new one, set {VOCABULARY} to {len(tokens)}",
+            help=f"{help}; to train a new model from scratch, set {VOCABULARY} to {len(tokens)}",
         )
     elif absent:
         yield Finding("vocab-mismatch", lack, path=path, count=len(absent), help=help)
+
+
+def blank_lines(path: str, tokens: Sequence[str]) -> Finding:
+    """Returns the warning for a vocabulary that has blank lines between its tokens."""
+    count, first = tokens.count(""), tokens.index("") + 1
+    return Finding(
+        "vocab-mismatch",
+        f"the vocabulary has {plural(count, 'blank line')}, from line {first:,} on",
+        WARNING,
+        path=path,
+        count=count,
+        notes=("a blank line takes an id, and shifts every later token",),
+        help="remove the blank lines, and write again any data that was made with this file; or, "
+        "if the model was trained with them, put an unused token such as [blank] on each",
+    )

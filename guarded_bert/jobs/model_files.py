@@ -13,13 +13,14 @@ from ..checkpoints.damage import DataCheck
 from ..checkpoints.load_report import KERAS_FILE, LoadReport, Pair
 from ..checkpoints.locate import open_checkpoint
 from ..checkpoints.shape_mismatch import check_shapes_match
+from ..families import hugging_face as hub
 from ..families.variables import Variable
 from ..findings import Finding, Flags
 from ..findings.text import quote
 from ..storage import files
 
 _SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
-_DOWNLOADS = ("model.safetensors", "tf_model.h5", "model.weights.h5")
+_DOWNLOADS = (hub.WEIGHTS_FILE, hub.KERAS_FILE, "model.weights.h5")
 _HUB_CACHE = re.compile(r"[0-9a-f]{40}")
 
 

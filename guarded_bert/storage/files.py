@@ -8,7 +8,7 @@ import io
 import os
 import re
 import stat
-from typing import Any, BinaryIO, Callable, Iterator, NamedTuple, cast
+from typing import Any, BinaryIO, Callable, Iterator, NamedTuple, Sequence, cast
 
 from . import patterns, remote
 from .allowance import Allowance
@@ -182,6 +182,30 @@ def write_atomically(path: str, *, replace: bool = False) -> Iterator[BinaryIO]:
     writing = _remotely(path, replace) if local is None else _locally(local, replace)
     with writing as file:
         yield file
+
+
+@contextlib.contextmanager
+def write_together(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
+    """Opens new files that get their names, in order, only once all of them are on the disk.
+
+    If one cannot be named, those before it are removed. Raises FileExistsError if a name is taken.
+    """
+    named = []
+    with contextlib.ExitStack() as unnamed:
+        stacks = [unnamed.enter_context(contextlib.ExitStack()) for _ in paths]
+        opened = [stack.enter_context(write_atomically(p)) for stack, p in zip(stacks, paths)]
+        yield opened
+        for file in opened:
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            for stack, path in zip(stacks, paths):
+                stack.close()
+                named.append(path)
+        except BaseException:
+            for path in named:
+                remove(path)
+            raise
 
 
 def _temporary_names(path: str) -> list[str]:

@@ -176,6 +176,8 @@ def test_a_download_is_sent_to_convert(given):
         "and pass --init_checkpoint=hub-tf/bert_model.ckpt"
     )
     help = only(check(f"--init_checkpoint={given}"), "checkpoint-format")["help"]
-    assert help.startswith("download the model's model.safetensors") and help.endswith(convert)
-    Path("hub/model.safetensors").touch()
+    assert help.startswith("download the model's config.json, model.safetensors and vocab.txt")
+    assert help.endswith(convert)
+    for name in ("config.json", "model.safetensors", "vocab.txt"):
+        Path("hub", name).touch()
     assert only(check(f"--init_checkpoint={given}"), "checkpoint-format")["help"] == convert

@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import data, hub
-from support.commands import command, python
+from support.commands import check, command, python
 
 from guarded_bert.checkpoints.damage import DataCheck
 
@@ -174,6 +175,8 @@ def test_nothing_is_overwritten_or_overruled(name):
 
 def test_the_flags_of_one_direction_without_the_other():
     imported()
+    os.remove("base/bert_config.json")
+    os.remove("base/vocab.txt")
     for words, advice in (
         (["base"], "to export it, pass --to=huggingface"),
         (["base/bert_model.ckpt"], "pass --to=huggingface for a checkpoint"),
@@ -181,3 +184,105 @@ def test_the_flags_of_one_direction_without_the_other():
         (["base", "--to=huggingface"], "--bert_config_file and --vocab_file must be given"),
     ):
         assert advice in refusal(command("convert", *words, "--output_dir=exported"), 2)
+
+
+def test_the_config_and_the_vocabulary_beside_the_checkpoint_are_the_defaults():
+    imported()
+    result = command("convert", "base", "--to=huggingface", "--output_dir=exported")
+    assert "took the model config from base/bert_config.json" in result.out
+    assert hub.same_weights(hub.saved_weights(), WEIGHTS)
+
+
+def test_a_config_that_contradicts_the_checkpoints_own_is_refused():
+    imported()
+    shutil.copytree("base", "other")
+    hub.edit("other/bert_config.json", num_attention_heads=4)  # No shape shows this.
+    assert "num_attention_heads is 4 here, but 2 there" in refusal(hub.export(files="other"))
+    hub.edit("other/bert_config.json", num_attention_heads=2, hidden_dropout_prob=0.3)
+    assert hub.export(files="other").code == 0
+
+
+@pytest.mark.parametrize("direction", ["in", "out"])
+@pytest.mark.parametrize(
+    "edit, code, words",
+    [
+        (lambda lines: lines[:140], 0, "only 140 tokens, but the model's table has 300 rows"),
+        (lambda lines: [*lines[:200], "", *lines[201:]], 0, "1 blank line, from line 201 on"),
+        (lambda lines: [*lines[:200], "", *lines[200:]], 1, "1 blank line, from line 201 on"),
+        (lambda lines: [*lines[:200], "", *lines[200:290]], 1, "1 blank line, from line 201 on"),
+        (lambda lines: lines[:290], 0, None),
+    ],
+)
+def test_a_vocabulary_that_is_cut_or_shifted(direction, edit, code, words):
+    imported()
+    path = "download/vocab.txt" if direction == "in" else "base/vocab.txt"
+    data.save(path, "\n".join(edit(Path(path).read_text().splitlines())))
+    result = command("convert", "download", "--output_dir=b") if direction == "in" else hub.export()
+    assert result.code == code and ("[vocab-mismatch]" in result.out) == bool(words)
+    assert words is None or words in result.out
+
+
+@pytest.mark.parametrize("call", ["fsync", "link"])
+@pytest.mark.parametrize("direction", ["in", "out"])
+def test_an_interruption_leaves_nothing(direction, call, monkeypatch):
+    imported()
+    words = ["download"] if direction == "in" else ["base", "--to=huggingface"]
+    original, calls = getattr(os, call), []
+
+    def third_is_interrupted(*arguments, **options):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(os, call, third_is_interrupted)
+    assert command("convert", *words, "--output_dir=new").code == 130
+    assert os.listdir("new") == [] and sorted(os.listdir()) == ["base", "download", "new"]
+    assert command("convert", *words, "--output_dir=new").code == 0
+
+
+def test_the_same_command_completes_what_a_kill_has_left():
+    imported()
+    hub.export()
+    whole = {path: path.read_bytes() for path in [*Path().glob("base/*"), *Path().glob("exp*/*")]}
+    for name in ("exported/config.json", "base/checkpoint", "base/bert_config.json"):
+        os.remove(name)
+    assert command("convert", "download", "--output_dir=base").code == hub.export().code == 0
+    assert {path: path.read_bytes() for path in whole} == whole
+    assert hub.export().code == 2
+
+
+def test_our_commands_take_the_folders_that_convert_writes():
+    imported()
+    hub.export()
+    assert check("--init_checkpoint=base", "--bert_config_file=base/bert_config.json") == []
+    for folder in ("base", "exported"):
+        result = command("inspect", folder)
+        assert result.code == 0 and f"{len(WEIGHTS)} tensors" in result.out
+    os.remove("base/checkpoint")  # As in Google's downloads.
+    assert command("inspect", "base").code == 0
+
+
+def test_tensorflow_takes_the_folder():
+    tensorflow = pytest.importorskip("tensorflow")
+    imported()
+    assert len(tensorflow.train.list_variables("base")) == len(WEIGHTS)
+
+
+def test_weights_that_keras_has_saved():
+    h5py = pytest.importorskip("h5py")
+    weights = hub.weights_of("BertForSequenceClassification")
+    os.remove(os.path.join(hub.tiny_download(), "model.safetensors"))
+    with h5py.File("download/tf_model.h5", "w") as file:
+        for name, values in weights.items():
+            scope, _, leaf = name.replace("layer.", "layer_/_").rpartition(".")
+            if scope.endswith("LayerNorm"):
+                leaf = {"weight": "gamma", "bias": "beta"}[leaf]
+            elif leaf == "weight" and not scope.endswith("embeddings"):
+                leaf, values = "kernel", values.T
+            scope = scope.replace(".", "/").replace("_/_", "_._")
+            file[f"{scope.partition('/')[0]}/tf_bert_1/{scope}/{leaf}:0"] = values
+    assert command("convert", "download", "--output_dir=base").code == hub.export().code == 0
+    assert hub.same_weights(hub.saved_weights(), weights)
+    data.cut("download/tf_model.h5", -100)
+    assert "cut short" in command("convert", "download", "--output_dir=cut").out

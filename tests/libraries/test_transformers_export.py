@@ -8,6 +8,8 @@ import pytest
 from support import data, hub, walkthrough
 from support.commands import command
 
+import guarded_bert
+
 pytestmark = pytest.mark.slow
 transformers = pytest.importorskip("transformers")
 
@@ -84,3 +86,39 @@ def test_the_last_step_of_getting_started():
     assert done.returncode == 0 and "the guard failed" not in done.stderr, done.stderr
     assert 0 < ast.literal_eval(done.stdout.splitlines()[-1])["loss"] < 1
     assert os.path.exists("classifier/config.json")
+    assert command("convert", "classifier", "--output_dir=tuned").code == 0
+    assert "its head has 2 labels" in command("inspect", "tuned").out
+
+
+@pytest.mark.parametrize(
+    "architecture, options",
+    [
+        ("BertForPreTraining", {}),
+        ("BertForQuestionAnswering", {"max_shard_size": "5KB"}),
+        ("BertForSequenceClassification", {"safe_serialization": True}),
+        ("BertModel", {}),
+    ],
+)
+def test_what_the_tensorflow_classes_save(architecture, options):
+    weights = hub.weights_of(architecture)
+    exported(weights=weights)
+    model = getattr(transformers, f"TF{architecture}").from_pretrained("exported")
+    model.save_pretrained("saved", **options)
+    data.vocabulary("saved/vocab.txt")
+    assert command("inspect", "saved").code == 0
+    assert command("convert", "saved", "--output_dir=again").code == 0
+    assert hub.export("again", "twice", files="again").code == 0
+    assert hub.same_weights(hub.saved_weights("twice"), weights)
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+def test_its_own_assertion_on_ids_is_explained(eagerly):
+    exported(weights=hub.weights_of("BertForSequenceClassification"))
+    model = transformers.TFBertForSequenceClassification.from_pretrained("exported")
+    model.bert.embeddings.config.vocab_size = 298  # As some versions leave it after a resize.
+    model.compile("sgd", run_eagerly=eagerly)
+    guarded_bert.install()
+    with pytest.raises(guarded_bert.GuardError) as caught:
+        model.fit({"input_ids": np.full((2, 4), 299)}, np.zeros(2, "int32"), verbose=0)
+    (finding,) = caught.value.report.errors
+    assert "every id is below 298" in finding.message and "vocab_size to 300" in finding.help

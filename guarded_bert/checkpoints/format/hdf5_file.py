@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any, Iterator
 
@@ -10,6 +11,7 @@ from ...findings.text import byte_size, clip
 from ...storage.limits import MIB
 from ...storage.wire import Malformed
 from . import floats
+from .arrays import Stored
 from .weights import FileContents, Truncated
 
 _CUT = re.compile(r"truncated file: eof = (\d+), .*stored_eo[fa] = (\d+)")
@@ -71,3 +73,25 @@ def _blocks(shape: tuple[int, ...], most: int) -> Iterator[tuple[int | slice, ..
         yield from ((slice(start, start + rows),) for start in range(0, shape[0], rows))
     else:
         yield from ((row, *rest) for row in range(shape[0]) for rest in _blocks(shape[1:], most))
+
+
+def arrays_in(path: str) -> dict[str, Stored]:
+    """Returns the arrays of a local file by their paths in it. Raises as `read_hdf5` does."""
+    import h5py
+
+    def load(name: str) -> Any:
+        with h5py.File(path, "r") as file:
+            values = file[name][()]
+        if tensors[name].dtype == "bfloat16":
+            return floats.from_bytes(values.tobytes(), "bfloat16").reshape(values.shape)
+        return values
+
+    tensors = {tensor.name: tensor for tensor in read_hdf5(path, values=False).tensors}
+    return {
+        name: Stored(
+            tuple(size or 0 for size in tensor.shape or ()),
+            "float" in tensor.dtype,
+            functools.partial(load, name),
+        )
+        for name, tensor in tensors.items()
+    }

@@ -28,13 +28,15 @@ def casing_for(tokens: Sequence[str], stated: bool | None, path: str) -> Casing:
         return Casing(is_uncased, [f"took {setting} from the vocabulary: {evidence}"])
     if stated == is_uncased:
         return Casing(stated)
+    looks = "uncased" if is_uncased else "cased"
     warning = Finding(
         "casing-mismatch",
-        f"{LOWER_CASE.flag} is {stated}, but the vocabulary looks {'un' * is_uncased}cased",
+        f"{LOWER_CASE.flag} is {stated}, but the vocabulary looks {looks}",
         WARNING,
         path=path,
         notes=(evidence,),
-        help=f"unless the model was trained so, pass {flag(LOWER_CASE.flag, is_uncased)}",
+        help=f"unless the model was trained with that setting, pass "
+        f"{flag(LOWER_CASE.flag, is_uncased)}",
     )
     return Casing(stated, warnings=[warning])
 

@@ -13,9 +13,9 @@ from ...families.flags import LOWER_CASE
 from ...findings import WARNING, Finding
 from ...findings.text import clip, listing, plural
 from ...storage import files
-from ..model_config import load_vocabulary, vocabulary_problems
+from ..model_config import load_vocabulary
 from .folders import invalid_file, json_object
-from .model import refuse_any
+from .vocabulary import check_vocabulary, read_tokens
 
 # The switches of tokenizer_config.json, with their names in the normalizer of tokenizer.json.
 _SWITCHES = {
@@ -49,6 +49,7 @@ class Tokenizer:
         self._files = {name: json_object(folder, name) for name in hub.TOKENIZER_FILES}
         self._settings = self._read_settings()
         self._replaced_vocabulary = False
+        self._doubts: list[Finding] = []
 
     @property
     def lower_case(self) -> bool | None:
@@ -57,9 +58,9 @@ class Tokenizer:
     def tokens(self, config: BertConfig) -> list[str]:
         """transformers takes them from tokenizer.json, and only otherwise from vocab.txt."""
         path, ids = os.path.join(self._folder, hub.VOCABULARY_FILE), self._word_pieces()
-        listed, problems = load_vocabulary(path, config)
+        listed = load_vocabulary(path, None)[0] if ids else read_tokens(path)
         if not ids or _agree(listed, ids):
-            refuse_any(problems)
+            self._doubts = check_vocabulary(path, listed, config)
             return listed
         self._replaced_vocabulary = files.exists(path)
         source = os.path.join(self._folder, hub.TOKENIZER_FILE)
@@ -72,19 +73,21 @@ class Tokenizer:
             )
         # A token that was listed twice leaves a gap, which must keep the later ids in place.
         tokens = [by_id.get(id_, f"[unused id {id_}]") for id_ in range(max(by_id) + 1)]
-        refuse_any(vocabulary_problems(source, tokens, config))
+        self._doubts = check_vocabulary(source, tokens, config)
         return tokens
 
     def warnings(self, lower_case: bool) -> Iterator[Finding]:
         """For BERT's tokenizer with this casing, on the vocabulary that `tokens` gave."""
+        yield from self._doubts
         if self._replaced_vocabulary:
             yield Finding(
                 "vocab-mismatch",
                 f"{hub.VOCABULARY_FILE} and {hub.TOKENIZER_FILE} hold different vocabularies; "
-                "the second was read, as transformers would",
+                f"{hub.TOKENIZER_FILE} was used, as in transformers",
                 WARNING,
                 path=self._folder,
-                help=f"if the first is right, move {hub.TOKENIZER_FILE} away and convert again",
+                help=f"if {hub.VOCABULARY_FILE} is the right one, move {hub.TOKENIZER_FILE} away "
+                "and convert again",
             )
         differences = tuple(self._differences(lower_case))
         if differences:

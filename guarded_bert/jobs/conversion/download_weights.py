@@ -6,7 +6,9 @@ import os
 from typing import Iterator, Mapping
 
 from ...checkpoints.format.arrays import Stored
+from ...checkpoints.format.hdf5_file import arrays_in
 from ...checkpoints.format.safetensors_file import tensors_in
+from ...checkpoints.format.weights import Truncated
 from ...checkpoints.other_formats import foreign
 from ...families import hugging_face as hub
 from ...findings import WARNING, Finding
@@ -23,12 +25,18 @@ def weights_file(folder: str, config: Mapping[str, object]) -> str:
     if chosen is not None:
         return _within(os.path.join(folder, hub.CONFIG_FILE), chosen)
     names = files.names_in(folder)
-    for name in (hub.WEIGHTS_FILE, hub.INDEX_FILE):
+    for name in hub.SAVES:
         if name in names:
             return name
     # Without the index, shards of an earlier save cannot be told from the right ones.
-    lacking = hub.INDEX_FILE if any(map(hub.SHARD_FILE.fullmatch, names)) else hub.WEIGHTS_FILE
-    raise refusal(_missing(folder, lacking))
+    for index, shard in hub.SHARD_FILES.items():
+        if any(map(shard.fullmatch, names)):
+            raise refusal(_missing(folder, index))
+    message = f"the folder has no {hub.WEIGHTS_FILE} or {hub.KERAS_FILE}"
+    help = "download one of them into it"
+    if any(name.startswith(hub.PYTORCH_FILE) for name in names):
+        help += ", or load the model and call save_pretrained(folder, safe_serialization=True)"
+    raise refusal(Finding("checkpoint-format", message, path=folder, help=help))
 
 
 def check_one_save(folder: str, used: str) -> Iterator[Finding]:
@@ -43,11 +51,14 @@ def check_one_save(folder: str, used: str) -> Iterator[Finding]:
 
 
 def read_weights(folder: str, name: str) -> dict[str, Stored]:
-    """With the names and shapes that they have in TensorFlow."""
+    """Returns the tensors, with the names and shapes that BERT's scripts give them."""
     stored = _sharded(folder, name) if name.endswith(".json") else _tensors(folder, name)
+    stored = {
+        name: _transposed(t) if hub.is_keras_kernel(name) else t for name, t in stored.items()
+    }
     first_names: dict[str, str] = {}
     for theirs in sorted(name for name in stored if not hub.BUFFER.fullmatch(name)):
-        first = first_names.setdefault(hub.tensorflow_name(theirs), theirs)
+        first = first_names.setdefault(hub.tensorflow_name(hub.pytorch_name(theirs)), theirs)
         if first != theirs and not _are_equal(stored[first], stored[theirs]):
             message = f"{clip(first)} and {clip(theirs)} differ, but are one variable in BERT"
             help = "use this model's own code, or save it again without the one that is not used"
@@ -66,7 +77,10 @@ def _sharded(folder: str, index: str) -> dict[str, Stored]:
         raise invalid_file(path, "it has no weight_map")
     names = sorted({_within(path, name) for name in places.values()})
     shards = {name: _tensors(folder, name) for name in names}
-    lost = [tensor for tensor, shard in places.items() if tensor not in shards[shard]]
+    # A shard that Keras wrote leaves out the model's own scope, and its index does not.
+    places = {hub.pytorch_name(tensor): shard for tensor, shard in places.items()}
+    held = {shard: set(map(hub.pytorch_name, tensors)) for shard, tensors in shards.items()}
+    lost = [tensor for tensor, shard in places.items() if tensor not in held[shard]]
     if lost:
         message = f"the shards lack what the index says they hold: {listing(lost, 2)}"
         help = "download the index and the shards again; they are probably from different saves"
@@ -75,7 +89,7 @@ def _sharded(folder: str, index: str) -> dict[str, Stored]:
         name: tensor
         for shard, tensors in shards.items()
         for name, tensor in tensors.items()
-        if places.get(name, shard) == shard
+        if places.get(hub.pytorch_name(name), shard) == shard
     }
 
 
@@ -94,16 +108,17 @@ def _tensors(folder: str, name: str) -> dict[str, Stored]:
     if kind in (sniff.LFS_POINTER, sniff.WEB_PAGE):
         raise refusal(foreign(path, kind))
     try:
-        return tensors_in(path)
-    except Malformed as error:
-        message = f"the weights cannot be read: {clip(str(error))}"
+        return arrays_in(path) if name.endswith(".h5") else tensors_in(path)
+    except (Malformed, Truncated) as error:
+        reason = "the file is cut short" if isinstance(error, Truncated) else clip(str(error))
+        message = f"the weights cannot be read: {reason}"
         raise refusal(
             Finding("checkpoint-corrupt", message, path=path, help="download it again")
         ) from error
 
 
 def _missing(folder: str, name: str) -> Finding:
-    help = "download that file too, or save the model again with transformers' save_pretrained"
+    help = "download or copy that file into the folder too"
     return Finding("checkpoint-format", f"the folder has no {clip(name)}", path=folder, help=help)
 
 

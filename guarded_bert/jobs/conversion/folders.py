@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
 import errno
+import hashlib
 import json
 import os
-from typing import Any, BinaryIO, Iterator, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 from ...families.hugging_face import VOCABULARY_FILE
 from ...findings import Finding, GuardError
@@ -41,7 +41,7 @@ def json_file(values: Mapping[str, Any]) -> bytes:
 
 
 def vocabulary_file(folder: str, tokens: Sequence[str]) -> dict[str, bytes]:
-    """Nothing if the folder has this vocabulary already, as the model's own folder does."""
+    """Returns vocab.txt by name, or nothing if the folder already has this vocabulary."""
     path, content = (
         os.path.join(folder, VOCABULARY_FILE),
         "".join(f"{t}\n" for t in tokens).encode(),
@@ -53,21 +53,71 @@ def vocabulary_file(folder: str, tokens: Sequence[str]) -> dict[str, bytes]:
 
 
 def require_unused(folder: str, names: Sequence[str]) -> None:
-    """Raises FileExistsError."""
+    """Raises FileExistsError if the folder has a file of one of these names."""
     for path in filter(files.exists, (os.path.join(folder, name) for name in names)):
-        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+        raise _exists(path)
 
 
-@contextlib.contextmanager
-def new_files(folder: str, texts: Mapping[str, bytes], *others: str) -> Iterator[list[BinaryIO]]:
-    """Writes the texts and opens the others. No file gets its name until all are whole."""
-    require_unused(folder, [*others, *texts])
-    files.make_folder(folder)
-    with contextlib.ExitStack() as stack:
-        opened = {
-            name: stack.enter_context(files.write_atomically(os.path.join(folder, name)))
-            for name in [*others, *texts]
-        }
+def write_all_or_none(
+    folder: str,
+    texts: Mapping[str, bytes],
+    weight_files: Sequence[str],
+    write_weights: Callable[..., object],
+) -> None:
+    """Writes a conversion's files. If that fails or is interrupted, none of them is left.
+
+    A process that is killed while the files get their names can still leave some. Such a file is
+    kept if it has the right bytes, so that the same command completes the folder.
+
+    Args:
+        folder: Where the files go. It is created if need be.
+        texts: The content of each small file, by name.
+        weight_files: The names of the other files.
+        write_weights: Writes them, given an open file for each name.
+
+    Raises:
+        FileExistsError: If all the files are there, or one is there with other content.
+    """
+
+    def write(opened: Mapping[str, Any]) -> None:
+        write_weights(*(opened[name] for name in weight_files))
         for name, content in texts.items():
             opened[name].write(content)
-        yield [opened[name] for name in others]
+
+    paths = {name: os.path.join(folder, name) for name in [*weight_files, *texts]}
+    present = {name: _Digest() for name, path in paths.items() if files.exists(path)}
+    if len(present) == len(paths):
+        raise _exists(paths[weight_files[0]])
+    if present:
+        write({name: present.get(name, _Digest()) for name in paths})
+        for name, digest in present.items():
+            if not digest.matches(paths[name]):
+                raise _exists(paths[name])
+    files.make_folder(folder)
+    missing = [name for name in paths if name not in present]
+    with files.write_together([paths[name] for name in missing]) as opened:
+        write({**present, **dict(zip(missing, opened))})
+
+
+class _Digest:
+    """Stands in for an open file, and keeps only the hash of what is written to it."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def write(self, data: bytes) -> None:
+        self._hash.update(data)
+
+    def matches(self, path: str) -> bool:
+        """Returns whether the file at `path` holds the same bytes."""
+        if files.is_folder(path) or files.is_stream(path):
+            return False
+        other = hashlib.sha256()
+        with files.open_binary(path) as file:
+            for block in iter(lambda: file.read(files.block_size(path)), b""):
+                other.update(block)
+        return other.digest() == self._hash.digest()
+
+
+def _exists(path: str) -> FileExistsError:
+    return FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)

@@ -14,7 +14,7 @@ from ...findings import Finding, GuardError, Report
 from ...findings.text import clip, fold_names, listing, plural, shape_text
 from ..model_config import invalid_config, load_config
 
-_SAME_MODEL = "use the config and the weights of one and the same BERT"
+_SAME_MODEL = "use the config that was saved with these weights"
 
 
 class Model(NamedTuple):

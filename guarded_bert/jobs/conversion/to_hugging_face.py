@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, Collection, Iterator
+import os
+from typing import Any, Collection, Iterator, Sequence
 
 from ...checkpoints.damage import DataCheck
 from ...checkpoints.format.arrays import stored_in
 from ...checkpoints.format.checkpoint import Checkpoint
 from ...checkpoints.format.safetensors_file import serialized
-from ...checkpoints.format.state_file import prefixes_in, state_path
-from ...checkpoints.locate import open_checkpoint
+from ...checkpoints.locate import only_prefix_in, open_checkpoint
 from ...families import hugging_face as hub
-from ...families.config import ACTIVATION, ACTIVATIONS, UNKNOWN, BertConfig
-from ...families.flags import LOWER_CASE
-from ...findings import ERROR, Finding, Flags
+from ...families.config import ACTIVATION, ACTIVATIONS, DROPOUTS, SPREAD, UNKNOWN, BertConfig
+from ...families.flags import CONFIG, LOWER_CASE, VOCABULARY_FILE
+from ...findings import ERROR, Finding, Flags, GuardError
+from ...findings.advice import Setting
 from ...findings.text import fold_names, listing, plural, quote
 from ...storage import files
 from ..foreign_config import check_is_bert
-from ..model_config import load_vocabulary
 from .casing import casing_for
-from .folders import json_file, new_files, require_unused, vocabulary_file
+from .folders import json_file, require_unused, vocabulary_file, write_all_or_none
 from .model import (
     Model,
     bert_config,
@@ -29,15 +29,49 @@ from .model import (
     refusal,
     refuse_any,
 )
+from .vocabulary import check_vocabulary, read_tokens
 
 
-def read_checkpoint(path: str, config_file: str, vocab: str, lower_case: bool | None) -> Model:
-    """Raises GuardError unless the checkpoint is intact, and a BERT of this config."""
+class FlagsNeeded(Exception):
+    """The checkpoint's folder lacks the files of these settings, and no flag names them."""
+
+    def __init__(self, settings: Sequence[Setting]) -> None:
+        flags = listing(f"--{setting.flag}" for setting in settings)
+        lacking = listing(setting.words for setting in settings)
+        super().__init__(f"{flags} must be given, since the checkpoint's folder lacks {lacking}")
+
+
+def read_checkpoint(
+    path: str, config_file: str | None, vocab_file: str | None, lower_case: bool | None
+) -> Model:
+    """Reads a checkpoint of BERT's scripts.
+
+    Args:
+        path: The checkpoint's prefix or folder.
+        config_file: By default, the bert_config.json beside the checkpoint.
+        vocab_file: By default, the vocab.txt beside the checkpoint.
+        lower_case: By default, what the vocabulary shows.
+
+    Raises:
+        FlagsNeeded: If a file is neither given nor beside the checkpoint.
+        GuardError: Unless the checkpoint is intact, and fits the config and the vocabulary.
+    """
+    checkpoint = _open(path)
+    folder = os.path.dirname(checkpoint.prefix)
+    own_config = os.path.join(folder, hub.OUR_CONFIG_FILE)
+    own_vocabulary = os.path.join(folder, hub.VOCABULARY_FILE)
+    taken = {} if config_file else {CONFIG: own_config}
+    if not vocab_file:
+        taken[VOCABULARY_FILE] = own_vocabulary
+    absent = [setting for setting, file in taken.items() if not files.exists(file)]
+    if absent:
+        raise FlagsNeeded(absent)
+    config_file, vocab = config_file or own_config, vocab_file or own_vocabulary
     refuse_any(check_is_bert(config_file))
     config = bert_config(config_file, config_file)
-    tokens, problems = load_vocabulary(vocab, config)
-    refuse_any(problems)
-    checkpoint = _open(path)
+    refuse_any(_check_agrees(config, config_file, own_config))
+    tokens = read_tokens(vocab)
+    doubts = check_vocabulary(vocab, tokens, config)
     stored = stored_in(checkpoint)
     # Every optimizer keeps its slots under the name of their variable.
     slots = {name for name in stored if name.rpartition("/")[0] in stored}
@@ -49,33 +83,32 @@ def read_checkpoint(path: str, config_file: str, vocab: str, lower_case: bool | 
     refuse_any(finding for finding in damage if finding.severity == ERROR)
     casing = casing_for(tokens, lower_case, vocab)
     remarks = _remarks(checkpoint.prefix, slots, set(weights) - kept)
+    defaults = [f"took {setting.words} from {quote(file)}" for setting, file in taken.items()]
     tensors = {name: weights[name] for name in kept}
     return Model(
         config,
         tokens,
         casing.lower_case,
         tensors,
-        remarks=[*remarks, *casing.remarks],
-        warnings=[*damage, *casing.warnings],
+        remarks=[*remarks, *defaults, *casing.remarks],
+        warnings=[*damage, *doubts, *casing.warnings],
     )
 
 
 def write_for_hugging_face(model: Model, folder: str) -> None:
     """Raises FileExistsError before it replaces a file, or joins one that would overrule ours."""
-    require_unused(
-        folder, [hub.CONFIG_FILE, hub.WEIGHTS_FILE, hub.INDEX_FILE, *hub.TOKENIZER_FILES]
-    )
+    others = [name for name in hub.TOKENIZER_FILES if name != hub.TOKENIZER_CONFIG_FILE]
+    require_unused(folder, [hub.INDEX_FILE, *others])
     weights = serialized(
         (hub.hugging_face_name(name), t.load().T if hub.is_transposed(name) else t.load())
         for name, t in model.tensors.items()
     )
     texts = {
-        hub.CONFIG_FILE: json_file(_config(model)),
         hub.TOKENIZER_CONFIG_FILE: json_file(_tokenizer_config(model)),
         **vocabulary_file(folder, model.tokens),
+        hub.CONFIG_FILE: json_file(_config(model)),
     }
-    with new_files(folder, texts, hub.WEIGHTS_FILE) as (file,):
-        file.write(weights)
+    write_all_or_none(folder, texts, [hub.WEIGHTS_FILE], lambda file: file.write(weights))
 
 
 def architecture(config: BertConfig, names: Collection[str]) -> str | None:
@@ -88,13 +121,34 @@ def architecture(config: BertConfig, names: Collection[str]) -> str | None:
 
 
 def _open(path: str) -> Checkpoint:
-    if files.is_folder(path) and not files.exists(state_path(path)):  # As in Google's downloads.
-        present = prefixes_in(path)
-        path = present[0] if len(present) == 1 else path
-    checkpoint, problems = open_checkpoint(path, Flags({}))  # No flag holds the path.
+    # No flag holds the path.
+    checkpoint, problems = open_checkpoint(only_prefix_in(path) or path, Flags({}))
     if checkpoint is None:
         raise refusal(*problems)
     return checkpoint
+
+
+def _check_agrees(given: BertConfig, path: str, own_path: str) -> Iterator[Finding]:
+    """Yields an error if the checkpoint's own config describes another model than `given`."""
+    try:
+        own = bert_config(own_path, own_path)._asdict()
+    except GuardError:
+        return  # It is absent, or too broken to be evidence.
+    differences = {
+        key: f"{key} is {value} here, but {own[key]} there"
+        for key, value in given._asdict().items()
+        if value != own[key] and key not in (*DROPOUTS, SPREAD)  # These only affect training.
+    }
+    if differences:
+        yield Finding(
+            "invalid-config",
+            f"the config contradicts {own_path}, which lies beside the checkpoint",
+            path=path,
+            name=next(iter(differences)),
+            notes=tuple(differences.values()),
+            help=f"leave out --{CONFIG.flag}; or, if {quote(own_path)} belongs to another model, "
+            "move it away",
+        )
 
 
 def _check_whole(checkpoint: Checkpoint, names: Collection[str]) -> Iterator[Finding]:

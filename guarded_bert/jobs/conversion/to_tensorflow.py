@@ -1,22 +1,24 @@
-"""A Hugging Face BERT download, as the three files that BERT's scripts read."""
+"""A Hugging Face BERT download, as the files that BERT's scripts read."""
 
 from __future__ import annotations
 
 import os
-from typing import Any, Iterator, Mapping
+from typing import Any, BinaryIO, Iterator, Mapping
 
 from ...checkpoints.format.arrays import Stored
+from ...checkpoints.format.state_file import STATE_FILE, state_path, state_text
 from ...checkpoints.format.writer import DATA_SUFFIX, INDEX_SUFFIX, write_checkpoint
 from ...families import hugging_face as hub
 from ...families.config import ACTIVATION, ACTIVATIONS, BertConfig
 from ...findings import WARNING, Finding
 from ...findings.text import fold_names, listing
+from ...storage import files
 from ..foreign_config import check_is_bert
 from ..model_config import invalid_config
 from .casing import casing_for
 from .download_tokenizer import Tokenizer
 from .download_weights import check_one_save, read_weights, weights_file
-from .folders import json_file, json_object, new_files, vocabulary_file
+from .folders import json_file, json_object, vocabulary_file, write_all_or_none
 from .model import (
     Model,
     bert_config,
@@ -56,13 +58,18 @@ def read_download(folder: str, lower_case: bool | None = None) -> Model:
 
 
 def write_for_tensorflow(model: Model, folder: str) -> None:
-    """Raises FileExistsError before it replaces a file."""
-    config = {key: value for key, value in model.config._asdict().items() if value is not None}
-    texts = {hub.OUR_CONFIG_FILE: json_file(config), **vocabulary_file(folder, model.tokens)}
-    names = (hub.OUR_PREFIX + INDEX_SUFFIX, hub.OUR_PREFIX + DATA_SUFFIX)
-    with new_files(folder, texts, *names) as (index, data):
+    """Writes the checkpoint, config and vocabulary. Raises FileExistsError if one is there."""
+
+    def write_weights(data: BinaryIO, index: BinaryIO) -> None:
         arrays = ((name, model.tensors[name].load()) for name in sorted(model.tensors))
         write_checkpoint(arrays, data, index)
+
+    config = {key: value for key, value in model.config._asdict().items() if value is not None}
+    texts = {**vocabulary_file(folder, model.tokens), hub.OUR_CONFIG_FILE: json_file(config)}
+    if not files.exists(state_path(folder)):  # With it, TensorFlow takes the folder as a path.
+        texts[STATE_FILE] = state_text([hub.OUR_PREFIX])
+    names = (hub.OUR_PREFIX + DATA_SUFFIX, hub.OUR_PREFIX + INDEX_SUFFIX)
+    write_all_or_none(folder, texts, names, write_weights)
 
 
 def _config(path: str, values: Mapping[str, Any]) -> BertConfig:
