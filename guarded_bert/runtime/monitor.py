@@ -7,6 +7,7 @@ import os
 import weakref
 from typing import Callable, Iterable, NamedTuple, Sequence, SupportsFloat
 
+from ..families.variables import Variable
 from ..findings import WARNING, Finding, GuardError, Report, attempt
 from ..records.expectation import TRAIN
 from . import causes, folder_rules, load_rules, setup_rules
@@ -223,7 +224,7 @@ class RunMonitor:
         if self._start and not isinstance(error, GuardError):
             self._announce(self._start.setup.graph.postponed, error)
         with self._reporter.checking("the cause of this error", self._job.policy):
-            report = causes.explain(error, self._state, self._shared.script)
+            report = causes.explain(error, self._state, self._shared.script, self._variables)
             if not report.ok:
                 self._announce(_with_other_causes(report, self._background.take_errors()), error)
 
@@ -251,6 +252,11 @@ class RunMonitor:
             self._reporter.log(errors, self._job.model)
         else:
             self._announce(errors)
+
+    def _variables(self) -> Iterable[Variable]:
+        if self._start:
+            return self._start.setup.variables()
+        return self._step.weights.values() if self._step else ()
 
     def _announce(self, report: Report, cause: BaseException | None = None) -> None:
         if report.findings:

@@ -33,7 +33,8 @@ def check_arrays(feed: Feed, flags: Flags, dry_run: bool) -> Iterator[Finding]:
     search.run(float("inf") if dry_run else input.policy.scan_seconds)
     feed.is_settled = search.is_complete and not search.found
     doubt = doubt_about_value(input, None, dry_run)
-    return (f.softened(doubt) if doubt else f for f in findings_of(search.found, flags))
+    found = findings_of(search.found, flags, sample=search.rows.sample)
+    return (f.softened(doubt) if doubt else f for f in found)
 
 
 def note_roles(feed: Feed, stream: Stream, check: InputCheck) -> None:
@@ -75,7 +76,8 @@ def check_records(
         search.found = early.found or search.found
         doubt = None if early.found else f"the job ends within the first {limit:,} records"
     keys = {want.name: want.slot.below for want in check.settled.wanted or ()}
-    findings = [f.softened(doubt) if doubt else f for f in findings_of(search.found, flags, keys)]
+    found = findings_of(search.found, flags, keys, search.rows.sample)
+    findings = [f.softened(doubt) if doubt else f for f in found]
     is_read = all(file.finished for file in check.judged_files())
     return findings, search.is_complete and is_read and not search.found
 

@@ -13,12 +13,14 @@ from ..findings.text import clip, listing, plural
 from ..records.format import example, tfrecord
 from ..records.input_check import InputCheck
 from ..records.scan.record_file import EDGE_BYTES, RecordFile
+from ..records.scan.sample import sample
 from ..storage.compression import NONE
 from ..storage.limits import MIB
 from .events import Array, Element, Input, PipelineFailed, Stream
 from .index_checks import Violation, at
 
 _RECORDS_AT_ONCE = 512
+_SAMPLED_VALUES = 100_000
 
 
 class Extreme(NamedTuple):
@@ -44,6 +46,10 @@ class Rows(abc.ABC):
         If `component` is None, returns the rows that are most worth trying for any index: for
         files, those with the extremes of each feature and the one with the longest feature.
         """
+
+    @abc.abstractmethod
+    def sample(self, component: int) -> Array | None:
+        """Returns values of a component from all over the input, or None if it is computed."""
 
     @abc.abstractmethod
     def batches(self, rows: Sequence[Any]) -> Iterable[Element]:
@@ -84,6 +90,10 @@ class ArrayRows(Rows):
         if component not in self._extremes:
             self._extremes[component] = _array_extremes(array)
         return self._extremes[component]
+
+    def sample(self, component: int) -> Array | None:
+        array = self._input.arrays[component] if component < len(self._input.arrays) else None
+        return None if array is None else array[:: max(array.size // _SAMPLED_VALUES, 1)]
 
     def batches(self, rows: Sequence[int]) -> Iterable[Element]:
         """Returns one batch that spans the rows, which must be consecutive."""
@@ -164,6 +174,12 @@ class RecordRows(Rows):
             return [*ends, *self._longest()]
         feature = self.feature(component)
         return None if feature is None else self._feature_extremes(feature)
+
+    def sample(self, component: int) -> Array | None:
+        name = self.feature(component)
+        if name is None:
+            return None
+        return [value for row in sample(self._files, MIB, MIB) for value in row.values(name)]
 
     def _feature_extremes(self, name: str) -> list[Extreme]:
         """Returns a feature's lowest and highest value in all files, if any file has one."""

@@ -197,6 +197,7 @@ class GraphIndexOps(IndexOps):
                 is_direct=index.kind == INPUT and limit is not None,
                 allows_negative=edge.op == "OneHot",
                 may_be_masked=functools.partial(self._flow.may_be_masked, edge),
+                computed_by=tuple(dict.fromkeys(_changing_ops(index))),
             )
             self._found[key] = _FoundOp(op, (index, size))
 
@@ -219,6 +220,15 @@ def _before_rearranging(edge: Edge) -> Edge:
         if not (is_cast or (found.op in _REARRANGING_OPS and found.slot == 0)):
             return found
         edge = found.inputs[0]
+
+
+def _changing_ops(term: Term) -> Iterator[str]:
+    """Yields the types of the ops that lead from the batch's values to the term, in order."""
+    source = next((each for each in term.inputs if each.values), None)
+    if term.kind == OP and source:
+        yield from _changing_ops(source)
+        if term.payload.op not in ("Cast", "Identity", *_REARRANGING_OPS):
+            yield term.payload.op
 
 
 def _is_made_of_range(term: Term) -> bool:

@@ -123,6 +123,7 @@ class IndexOp(NamedTuple):
     is_direct: bool = False  # Whether the index is the one source, unchanged.
     allows_negative: bool = False  # A one-hot gives zeros for it.
     may_be_masked: Callable[[], bool] = _never  # For a one-hot.
+    computed_by: tuple[str, ...] = ()  # The types of the ops that change the sources' values.
 
 
 class IndexRange(NamedTuple):
