@@ -1,8 +1,10 @@
 """Usage: guarded-bert check FLAGS
 
-Gives the verdict that the trainer would give, without training and, for local files, without
-TensorFlow. Paste a training command's flags, or give only what you want checked. With --do_train
-or --do_eval the trainer's defaults apply to omitted lengths; without, they come from the data.
+Checks a job's records, config, checkpoints and output folder without training. Local files need no
+TensorFlow. Paste the flags of a `pretrain` command, or name only the files that you want checked.
+
+A length that you leave out is taken from the data. With --do_train or --do_eval, it has the
+trainer's default instead.
 
   guarded-bert check --input_file='data/*.tfrecord' --max_seq_length=128
   guarded-bert check --init_checkpoint=bert_model.ckpt --bert_config_file=bert_config.json
@@ -16,6 +18,7 @@ import json
 import re
 from typing import Any, Mapping, Sequence
 
+from ..families.config import VOCABULARY
 from ..families.flags import UNAMBIGUOUS_FLAGS
 from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LAYOUTS
 from ..findings import ERROR, WARNING, Finding, Flags, Report, attempt, unchecked
@@ -88,16 +91,34 @@ def _dry_run(words: Sequence[str]) -> str:
 
 def _arguments() -> Arguments:
     args = Arguments(__doc__)
-    args.choice("layout", None, list(LAYOUTS), "The records' layout.")
+    args.choice(
+        "layout",
+        None,
+        list(LAYOUTS),
+        "Which code base the records are for. By default it is told from their features.",
+    )
     args.count(CANDIDATES, DEFAULT_SIZES[CANDIDATES], "Candidates in a zeshel record.")
-    args.text("hparams", "ELECTRA's JSON, or a file of it, for its max_seq_length.")
+    args.text("hparams", "ELECTRA's --hparams. Its max_seq_length and vocab_size are checked.")
     args.text("vocab_file", "The vocabulary, one token to a line.")
-    args.text("eval_file", "Evaluation records, to compare with the training rows of --input_file.")
-    args.switch("probe", "Try the records on the checkpoint. On unless you pass --noprobe.")
-    args.choice("compression_type", None, COMPRESSIONS, "What the reader expects; else by content.")
-    args.text("manifest", "A manifest to hold the input against.")
+    args.text(
+        "eval_file",
+        "Evaluation records. They are checked too, and compared with --input_file for shared rows.",
+    )
+    args.switch(
+        "probe",
+        "Test whether the checkpoint can predict masked tokens in the records. --noprobe skips it.",
+    )
+    args.choice(
+        "compression_type",
+        None,
+        COMPRESSIONS,
+        "The compression that the job's reader expects. By default, any is accepted.",
+    )
+    args.text("manifest", "A file from `guarded-bert manifest`, to compare the input with.")
     args.text("ignore", "Rule ids to ignore, separated by commas.")
-    args.choice("fail_on", ERROR, (ERROR, WARNING), "The severity that makes the exit code 1.")
+    args.choice(
+        "fail_on", ERROR, (ERROR, WARNING), "Exit with 1 if a finding is at least this severe."
+    )
     args.output_format()
     scanning.define(args)
     training_flags.define(args)
@@ -108,11 +129,10 @@ def _job(args: Arguments) -> Job:
     job = training_flags.job(args)
     sizes = {name: getattr(args, name) for name in DEFAULT_SIZES if args.was_given(name)}
     layout = LAYOUTS.get(args.layout)
+    hparams = _hparams(args.hparams) if args.hparams else {}
     if args.hparams:
         layout = layout or next(each for each in LAYOUTS.values() if each.json_flag == "hparams")
-        sizes.update(
-            {name: size for name, size in _hparams(args.hparams).items() if name in DEFAULT_SIZES}
-        )
+        sizes.update({name: size for name, size in hparams.items() if name in DEFAULT_SIZES})
     if CANDIDATES in sizes:
         layout = layout or next(each for each in LAYOUTS.values() if CANDIDATES in each.size_names)
     if job.mode:
@@ -123,6 +143,7 @@ def _job(args: Arguments) -> Job:
         sizes=sizes,
         compression=args.compression_type,
         manifest=args.manifest or job.manifest,
+        vocab_size=hparams.get(VOCABULARY),
         vocab_file=args.vocab_file,
         eval_patterns=None if args.eval_file is None else as_patterns(args.eval_file, globbed=True),
         probe=args.probe or not args.was_given("probe"),
@@ -143,8 +164,8 @@ def _hparams(given: str) -> dict[str, Any]:
         raise UsageError(f"--hparams is not JSON: {error}") from error
     if not isinstance(values, dict) or not all(
         isinstance(values[name], int) and values[name] > 0
-        for name in DEFAULT_SIZES
+        for name in (*DEFAULT_SIZES, VOCABULARY)
         if name in values
     ):
-        raise UsageError("--hparams must be a JSON object, with whole numbers above 0 for lengths")
+        raise UsageError("--hparams must be a JSON object, with whole numbers above 0 for sizes")
     return values

@@ -19,6 +19,7 @@ class Job(NamedTuple):
     compression: str | None = None
     manifest: str | None = None
     bert_config: object = None
+    vocab_size: int | None = None  # Where it is set without a config, as in ELECTRA's --hparams.
     vocab_file: str | None = None
     init_checkpoint: str | None = None
     output_dir: str | None = None

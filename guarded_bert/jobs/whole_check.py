@@ -106,7 +106,8 @@ class _WholeCheck:
         path = self._job.vocab_file
         if not path:
             return
-        tokens, problems = load_vocabulary(path, self._config)
+        stated = BertConfig(self._job.vocab_size) if self._job.vocab_size else None
+        tokens, problems = load_vocabulary(path, stated or self._config)
         self._add(problems)
         self._vocabulary = Vocabulary.of(path, tokens)
         if tokens and (self._config or not (self._config_is_broken or problems)):
@@ -160,6 +161,8 @@ class _WholeCheck:
             flags=job.flags,
             source=InputSource(EVAL_INPUT if patterns is job.eval_patterns else INPUT),
         )
+        if job.vocab_size:
+            self._bounds[VOCABULARY] = Bound(job.vocab_size, "--hparams")
         check = InputCheck(
             patterns,
             reader,
