@@ -6,19 +6,21 @@ import dataclasses
 import re
 import sys
 import traceback
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 import numpy
 
 from ..checkpoints.damage import checkpoint_errors
 from ..families.flags import INIT, INPUT
+from ..families.variables import Variable
 from ..findings import ERROR, Finding, GuardError, Report
 from ..findings.policy import guards_disabled
 from ..findings.signals import is_from_signal_handler
 from ..findings.text import clip, listing, plural
 from ..jobs.recovery import add_recovery_help
-from ..records.format.example import FLOAT, INT64
+from ..records.format.example import FLOAT
 from ..records.input_check import InputCheck
+from ..records.repair.suggestion import exact_pattern
 from ..records.rules.input_paths import no_input_files
 from .events import Input
 from .frameworks import is_framework
@@ -34,9 +36,16 @@ _PARSE_RULES = ("feature-length", "missing-feature", "feature-type", "not-an-exa
 _NEED_PROOF = ("invalid-config", "vocab-mismatch")
 _RECOVERABLE = ("AbortedError", "UnavailableError")  # A session recovers from these by itself.
 
+ReadVariables = Callable[[], Iterable[Variable]]
 
-def explain(error: Exception, job: JobState, script: Script) -> Report:
-    """Returns the causes of an error. The report is empty if it is not recognised."""
+
+def explain(
+    error: Exception, job: JobState, script: Script, variables: ReadVariables = tuple
+) -> Report:
+    """Returns the causes of an error. The report is empty if it is not recognised.
+
+    `variables` returns those of the job's model, so that a finding can name a table.
+    """
     marks, earlier = vars(error), error.__context__
     if isinstance(error, GuardError) or guards_disabled() or marks.get("guard_has_looked"):
         return Report()
@@ -45,7 +54,7 @@ def explain(error: Exception, job: JobState, script: Script) -> Report:
     if isinstance(earlier, GuardError) and isinstance(earlier, type(error)):
         return earlier.report  # TensorFlow has caught our error, and raised one of its own.
     marks["guard_has_looked"] = bool(job.inputs)  # So that no outer call reads them again.
-    found = _deferred(error) or _foreseen(error, job) or _diagnosed(error, job, script)
+    found = _deferred(error) or _foreseen(error, job) or _diagnosed(error, job, script, variables)
     return Report.of(found, job.policy)
 
 
@@ -62,7 +71,9 @@ def _deferred(error: Exception) -> list[Finding]:
     return vars(earlier)["guard_causes"]() if type(earlier) is type(error) else []
 
 
-def _diagnosed(error: Exception, job: JobState, script: Script) -> list[Finding]:
+def _diagnosed(
+    error: Exception, job: JobState, script: Script, variables: ReadVariables
+) -> list[Finding]:
     """Returns the causes that an error's text points to, if the job's files bear them out."""
     from ..diagnose.diagnosis import diagnose_error  # Only a job that fails pays for its matcher.
 
@@ -102,7 +113,10 @@ def _diagnosed(error: Exception, job: JobState, script: Script) -> list[Finding]
     if symptom.rule in (*_READ_RULES, *_PARSE_RULES, "no-input-files"):
         return look_again(job) or [_unconfirmed(symptom, job.checks)]
     if symptom.rule == "value-out-of-range":
-        return _holders(symptom, job)
+        from .index_errors import trace
+
+        by_config = [finding for finding in look_again(job) if finding.rule == symptom.rule]
+        return by_config or [trace(symptom, job, variables(), script.flags(job.mode))]
     if family == "checkpoint" and symptom.rule != "checkpoint-format":
         prefixes = job.started_from or filter(None, [symptom.path])
         damage = [
@@ -215,38 +229,10 @@ def _unconfirmed(symptom: Finding, checks: Sequence[InputCheck]) -> Finding:
     )
 
 
-def _holders(symptom: Finding, job: JobState) -> list[Finding]:
-    """Returns a finding on the feature whose extreme is the very value that failed.
-
-    If there is none, the model computes that index itself, and the error is its own.
-    """
-    by_config = [finding for finding in look_again(job) if finding.rule == symptom.rule]
-    holders = [
-        dataclasses.replace(
-            symptom,
-            path=path,
-            record=end.record,
-            offset=end.offset,
-            name=name,
-            notes=(f"{clip(name)} holds that value, and is probably its source",),
-        )
-        for check in job.checks
-        for path, file in check.file_set.files.items()
-        for name, feature in file.known.features.items()
-        for end in feature.ranges.get(INT64, ())
-        if end.value == symptom.found
-    ]
-    if not job.checks:
-        return [symptom]
-    return by_config or holders[:1]
-
-
 def _known_files(job: JobState) -> dict[str, str]:
     """Returns the job's input and checkpoint, by the flags that `guarded-bert check` has."""
-    from ..diagnose.context import as_pattern
-
     paths = [path for check in job.checks for path in check.paths]
-    values = {INPUT.flag: as_pattern(paths), INIT.flag: "".join(job.started_from[-1:])}
+    values = {INPUT.flag: exact_pattern(paths) or "", INIT.flag: "".join(job.started_from[-1:])}
     return {flag: value for flag, value in values.items() if value}
 
 
@@ -255,7 +241,7 @@ def _out_of_memory(symptom: Finding) -> Finding:
         symptom,
         notes=(
             f"it failed on a tensor of shape {symptom.found}" if symptom.found else "",
-            "a shorter length alone will not do: that needs data written at the new length",
+            "a shorter sequence length saves memory too, but needs data written at that length",
         ),
         help="lower the batch size",
     )

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy
 
-from ..families.flags import COUNTS
 from ..findings import ERROR, Finding, Flags
-from ..findings.advice import Change
 from ..findings.text import clip, listing
-from ..records.rules.values import CLASSES, ROWS, size_help
+from ..records.rules.index_help import CLASSES, ROWS, Advice, TooHigh, advice_for
 from .events import CROSS_ENTROPY, GATHER, ONE_HOT, SLICE, Array, Element, Feed, IndexOp, Source
 
 _ROLES = {
@@ -29,6 +27,7 @@ class Violation(NamedTuple):
     size: int  # What it should stay below.
     component: int = 0  # The part of the batch that it comes from.
     value: int = 0  # The value there, before the step computes the index from it.
+    values: Array = ()  # All that the batch has in that component.
 
     @property
     def doubt(self) -> str | None:
@@ -77,11 +76,16 @@ def _with_source_value(
         else:
             extremes.append((most_extreme(array.min(), array.max()), source))
     value, source = most_extreme(exact or extremes or [(index, op.sources[0])])
-    return violation._replace(component=feed.components[source], value=int(value))
+    return violation._replace(
+        component=feed.components[source], value=int(value), values=batch[source]
+    )
 
 
 def findings_of(
-    found: Sequence[tuple[Violation, Finding]], flags: Flags, keys: Mapping[str, object] = {}
+    found: Sequence[tuple[Violation, Finding]],
+    flags: Flags,
+    keys: Mapping[str, object] = {},
+    sample: Callable[[int], Array] | None = None,
 ) -> Iterator[Finding]:
     """Yields one finding for each cause. Violations of the same size share a cause.
 
@@ -89,6 +93,7 @@ def findings_of(
         found: Each violation, with a finding from `at` that holds its name and place.
         flags: The program's flags, so that the help can name them.
         keys: For each feature of a known layout, the config key that bounds it.
+        sample: Returns more of a component's values than one batch has, or None.
     """
     causes: dict[object, list[tuple[Violation, Finding]]] = {}
     for violation, place in found:
@@ -98,9 +103,12 @@ def findings_of(
         # The largest value tells what the size would have to be.
         violation, place = max(alike, key=lambda each: abs(each[0].position))
         others = dict.fromkeys(other.name for _, other in alike if other.name != place.name)
+        values = sample(violation.component) if sample else None
+        if values is not None:
+            violation = violation._replace(values=values)
         finding = _describe(violation, place, flags, keys.get(place.name or ""))
         if others:
-            finding = finding.noting(f"so does {listing(others)}")
+            finding = finding.noting(f"also out of range: {listing(others)}")
         yield finding.softened(violation.doubt) if violation.doubt else finding
 
 
@@ -117,10 +125,15 @@ def at(name: str, where: str = "", **place: Any) -> Finding:
 
 def _describe(violation: Violation, place: Finding, flags: Flags, key: object) -> Finding:
     """Returns the finding `place`, completed with what is wrong there and how to fix it."""
-    op, index, size, _, value = violation
+    op, index, size, value = violation.op, violation.position, violation.size, violation.value
     if not op.sources:
         return _sequence_too_long(violation, place)
     complaint = "it cannot be negative" if index < 0 else f"{op.table} has {size} {_unit(op)}"
+    if index < 0:
+        advice = Advice(_help_if_negative(violation))
+    else:
+        advice = _advice_if_high(violation, place.name or "", flags, key)
+    changed_by = f", with {listing(op.computed_by)}" if op.computed_by else ""
     return dataclasses.replace(
         place,
         message=f"{clip(place.name or '')} holds {value}{place.message}, but {complaint}",
@@ -128,10 +141,11 @@ def _describe(violation: Violation, place: Finding, flags: Flags, key: object) -
         found=value,
         notes=(
             _ROLES[op.kind].format(op.table),
-            f"the step turns it into {index}" if value != index else "",
+            f"the step turns it into {index}{changed_by}" if value != index else "",
+            advice.note,
             *place.notes,
         ),
-        help=_help_if_negative(violation) if index < 0 else _help_if_high(violation, flags, key),
+        help=advice.help,
     )
 
 
@@ -159,6 +173,8 @@ def _unit(op: IndexOp) -> str:
 def _help_if_negative(violation: Violation) -> str:
     """Returns the help for a negative index, which usually marks padding."""
     kind, value = violation.op.kind, violation.value
+    if value >= 0:
+        return _check_the_step(violation)
     if kind == GATHER:
         return "pad with the tokenizer's padding id, and give unknown tokens an id of their own"
     if kind == ONE_HOT:
@@ -166,13 +182,30 @@ def _help_if_negative(violation: Violation) -> str:
     return f"{value} marks padding: give the loss ignore_class={value}, or mask those positions"
 
 
-def _help_if_high(violation: Violation, flags: Flags, key: object) -> str:
-    """Returns the help for an index that is too high. `key` is the config key of the size."""
-    unit, size, needed = _unit(violation.op), violation.size, violation.position + 1
-    help = size_help(key, size, needed, flags)
-    if not help:
-        help = f"if the data is right, {flags.advise(Change(COUNTS[unit], size, needed))} or more"
-    if key is not None:
-        return help
-    fix = "make the ids with the model's vocabulary" if unit == ROWS else "count labels from 0"
-    return f"{fix}; or, {help}"
+def _advice_if_high(violation: Violation, name: str, flags: Flags, key: object) -> Advice:
+    """Returns the advice for an index that is too high. `key` is the config key of the size."""
+    op, size, index = violation.op, violation.size, violation.position
+    if violation.value < size:
+        return Advice(_check_the_step(violation))
+    too_high = TooHigh(_unit(op), size, index, key, (op.table, name))
+    if violation.value == index:  # Otherwise the stored values say little about the indices.
+        too_high = with_sample(too_high, violation.values)
+    return advice_for(too_high, flags)
+
+
+def with_sample(index: TooHigh, values: Array) -> TooHigh:
+    """Returns the index with the evidence that some values of its input give."""
+    values = numpy.asarray(values).ravel()
+    if values.dtype.kind not in "iuf":
+        return index
+    values = values[values < index.highest + 1]
+    distinct = sorted({*numpy.unique(values).tolist(), index.highest})
+    return index._replace(distinct=distinct, sampled=values.size)
+
+
+def _check_the_step(violation: Violation) -> str:
+    """Returns the help for a value that is in range until the step changes it."""
+    return (
+        "the value itself fits, so check how the step computes the index from it: the result must "
+        f"be from 0 to {violation.size - 1}"
+    )

@@ -92,7 +92,7 @@ SYMPTOMS = {
             r"short to be) an sstable",
         ),
         "the checkpoint path probably names a file, not a prefix",
-        "the log cannot tell that from a file of another format, or from a damaged index",
+        "a file of another format, or a damaged index, gives the same error",
         INIT,
     ),
     "a-folder": Symptom(

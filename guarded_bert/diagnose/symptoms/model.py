@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
+from typing import Mapping
 
 from ...families import flags
 from ...families.config import HEADS, SPECIAL_TOKENS, WIDTH
+from ...families.config import VOCABULARY as VOCABULARY_SIZE
 from ...families.layouts import LENGTH
 from ...families.log_marks import LABEL_COLUMNS
+from ...findings import Flags
+from ...records.rules.index_help import CLASSES, ROWS, TooHigh, advice_for
 from ..phrases import phrase
 from .symptom import NUMBER, RECORDS, SHAPE, VOCABULARY, Symptom
 
@@ -23,6 +27,23 @@ _LABEL_LOOKUP = (
     r"((label|tag)s?_?(map|dict|index|ids?|(2|to_)(id|idx|index)))"
     r"\[[^\n'\"]{1,80}\][^\n]{0,200}?[\s~^]{0,400}KeyError: "
 )
+
+# Parts of the messages below, by which a running job tells what kind of op has failed.
+IDS_ASSERTION, LABEL_ERROR = "transformers' own check", "a label is"
+
+
+def _id_help(groups: Mapping[str, str]) -> str:
+    return _help(TooHigh(ROWS, int(groups["expected"]), int(groups["found"])))
+
+
+def _label_help(groups: Mapping[str, str]) -> str:
+    return _help(TooHigh(CLASSES, int(groups["expected"]), int(groups["found"])))
+
+
+def _help(index: TooHigh) -> str:
+    help, note = advice_for(index, Flags({}))
+    return f"{note}; {help}" if note else help
+
 
 SYMPTOMS = {
     "too-long": Symptom(
@@ -79,13 +100,50 @@ SYMPTOMS = {
         "value-out-of-range",
         phrase(
             "indices[",
-            rf"indices\[{SHAPE}\] = (?P<found>-?{NUMBER}) is not in \[0, (?P<expected>{NUMBER})\)",
+            rf"indices\[{SHAPE}\] ==? (?P<found>{NUMBER}) (is not in|out of range) "
+            rf"\[0, (?P<expected>{NUMBER})\)",
         ),
         "an id or position of {found} was looked up in a table of {expected} rows",
-        "the log names neither the feature nor the file; most often, the vocabulary is larger "
-        "than the model's",
+        "TensorFlow names neither the feature nor the file",
         perhaps=((*RECORDS, flags.CONFIG), VOCABULARY),
-        help="make the ids with the model's own vocabulary, or give the table more rows",
+        help=_id_help,
+    ),
+    "bad-coordinates": Symptom(
+        "value-out-of-range",
+        phrase(
+            "does not index",
+            rf"indices(\[{SHAPE}\])? = \[(?P<index>[-\d,\s]{{1,120}})\] does not index into "
+            rf"(param )?shape \[(?P<shape>{SHAPE})\]",
+        ),
+        "the index [{index}] is outside a tensor of shape [{shape}]",
+        "a gather_nd or a scatter has failed; TensorFlow names neither the feature nor the file",
+        help="each number of the index must be from 0 to one below that dimension; if it is a "
+        "position, check that it lies within the sequence's length",
+    ),
+    "bad-segment": Symptom(
+        "value-out-of-range",
+        phrase(
+            "is out of range",
+            rf"_ids\[{SHAPE}\] = (?P<found>{NUMBER}) is out of range "
+            rf"\[0, (?P<expected>{NUMBER})\)",
+        ),
+        "an index of {found} was given to an op that has {expected} segments",
+        help="check num_segments against the indices; in the gradient of a lookup, it is the "
+        "number of rows in the table",
+    ),
+    "ids-assertion": Symptom(
+        "value-out-of-range",
+        phrase(
+            "must be smaller",
+            rf"(?P<name>\w{{1,40}}) (\(((?P<found>{NUMBER})|Tensor\([^\n]{{0,400}}?)\) )?must be "
+            r"smaller than the embedding layer\S{1,6}s input dimension "
+            rf"\((got [^\n]{{1,400}}? >= )?(?P<expected>{NUMBER})\)",
+        ),
+        f"{{name}} fails {IDS_ASSERTION} that every id is below {{expected}}",
+        f"that bound is the config's {VOCABULARY_SIZE}",
+        help="make the ids with the model's own tokenizer; if you added tokens to it, call "
+        f"resize_token_embeddings(len(tokenizer)), and see that the config's {VOCABULARY_SIZE} "
+        "has the new size",
     ),
     "negative-label": Symptom(
         "value-out-of-range",
@@ -99,7 +157,7 @@ SYMPTOMS = {
         "value-out-of-range",
         phrase("outside", _BAD_LABEL),
         "a label is {found}, but the model has {expected} classes, counted from 0",
-        help="number the labels from 0, or give the model's last layer more outputs",
+        help=_label_help,
     ),
     "heads": Symptom(
         "invalid-config",
@@ -143,6 +201,6 @@ SYMPTOMS = {
             "KeyError", rf"""{_LABEL_LOOKUP}u?(?P<name>'[^'\n]{{0,200}}'|"[^"\n]{{0,200}}"|-?\d+)"""
         ),
         "a row has the label {name}, which is not among the script's labels",
-        "a header row, or labels in another column than the script reads, look the same",
+        "a header row gives the same error, and so does reading the labels from the wrong column",
     ),
 }

@@ -14,6 +14,10 @@ _SAME_TREE = (
 )
 _OBJECT_BASED = "use an object-based checkpoint of this model"
 _DOWNLOAD = "download or copy it again"
+_SET_WEIGHTS = (
+    rf"shape \((?P<expected>{SHAPE})\) (is )?not compatible with provided weight "
+    rf"shape \((?P<found>{SHAPE})\)"
+)
 
 
 def _shapes(anchor: str, pattern: str, subject: str = "{name}") -> Symptom:
@@ -67,6 +71,21 @@ SYMPTOMS = {
         rf"Shape mismatch in layer #\d+ \(named \S{{1,200}}\) for weight {KEY}(:0)?\. Weight "
         r"expects shape <expected>\. Received saved weight with shape <found>",
     ),
+    "optimizer-set-weights": Symptom(
+        "variable-mismatch",
+        phrase("provided", rf"Optimizer (weight|variable \S{{1,200}} has) {_SET_WEIGHTS}"),
+        "the optimizer's set_weights got an array of [{found}] for a variable of [{expected}]",
+        help="give it the state of the same kind of optimizer, built on the same model",
+    ),
+    "set-weights": Symptom(
+        "variable-mismatch",
+        phrase("provided", rf"Layer ({KEY}\s)?weight {_SET_WEIGHTS}"),
+        "a layer's weight is [{expected}], but the array given for it is [{found}]",
+        "the array came through set_weights, or through a layer's weights= argument",
+        help="if the array is the right one, build the layer with its sizes; an Embedding takes "
+        "input_dim and output_dim from its shape. If it is not, check the order of the arrays, "
+        "and whether a matrix needs transposing",
+    ),
     "layer-count": Symptom(
         "variable-mismatch",
         phrase(
@@ -92,7 +111,7 @@ SYMPTOMS = {
         phrase("signature", r"file signature not found"),
         "a weights file is not an HDF5 file",
         "Keras 2 says the same of a .keras file that is cut short",
-        help="see what it is with `guarded-bert inspect`",
+        help="run guarded-bert inspect on the file to see what it is",
     ),
     "not-a-keras-archive": Symptom(
         "checkpoint-format",
@@ -104,7 +123,7 @@ SYMPTOMS = {
         ),
         "a .keras file is absent, cut short, or not a zip archive",
         "Keras 2 also writes HDF5 under that suffix, and Keras 3 loads such a copy only as .h5",
-        help="see what it is with `guarded-bert inspect`",
+        help="run guarded-bert inspect on the file to see what it is",
     ),
     "keras-3-format": Symptom(
         "checkpoint-format",
@@ -133,7 +152,7 @@ SYMPTOMS = {
             r"\(root\)\.(?!\S{0,200}?(optimizer|save_counter|keras_api))"
             r"(?P<name>[\w.-]{1,200}?)(?=\s|WARNING|W\d{4}|$)",
         ),
-        "the checkpoint's {name} was restored into nothing",
+        "the checkpoint's {name} was not loaded, since the model has no such attribute",
         "that is fine for a head that this model drops, but not for its encoder",
         help=_SAME_TREE,
         severity=WARNING,

@@ -6,7 +6,7 @@ from ..phrases import phrase
 from .symptom import KEY, NUMBER, PATH, RECORDS, SHAPE, Symptom
 
 _NO_FILE = "the log does not say which file"
-_NO_LENGTH = "the log says neither the records' length nor the file; which key it names is chance"
+_NO_LENGTH = "the log gives neither the file nor the records' length; other features may differ too"
 _FEATURE = rf"Key: {KEY}[.,]( Index: \d+\.)?"
 
 SYMPTOMS = {
@@ -100,7 +100,7 @@ SYMPTOMS = {
         "truncated-record",
         phrase("truncated", rf"truncated record at (?P<offset>{NUMBER})"),
         "a record file ends inside the record at offset {offset}",
-        f"{_NO_FILE}; it is one that is only a little longer than that offset",
+        f"{_NO_FILE}; look for one whose size is just above that offset",
         RECORDS,
     ),
     "header-check": Symptom(
@@ -128,7 +128,7 @@ SYMPTOMS = {
     "bad-stream": Symptom(
         "corrupt-record",
         phrase("inflate", r"inflate\(\) failed with error -\d(?!: incorrect header)"),
-        "a compressed record file cannot be inflated",
+        "a compressed record file cannot be decompressed",
         _NO_FILE,
         RECORDS,
     ),

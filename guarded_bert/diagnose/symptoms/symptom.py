@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Tuple
+from typing import Callable, Mapping, NamedTuple, Tuple
 
 from ...families import flags
 from ...families.layouts import LENGTH, PREDICTIONS
@@ -34,6 +34,7 @@ class Symptom(NamedTuple):
     note: str = ""  # What the log cannot tell, or a common misreading.
     settled_by: Check = ()
     perhaps: tuple[Check, ...] = ()  # Of use only if the log shows that the job has such files.
-    help: str = ""  # Worded like the message. With neither this nor a check, the rule's fix.
+    # Worded like the message, or made from the groups. Without this or a check, the rule's fix.
+    help: str | Callable[[Mapping[str, str]], str] = ""
     severity: str = ""
     only_with: str = ""  # A phrase of the context, without which this symptom does not apply.

@@ -41,7 +41,7 @@ SYMPTOMS = {
             r"(OutOfRangeError[^:\n]{0,40}|recorded from infeed):[^\n]{0,200}? End of sequence",
         ),
         "the input ended before the job did",
-        "on a TPU, local input paths look the same",
+        "on a TPU node, local input paths give the same error",
         RECORDS,
     ),
     "keras-2-ran-out": Symptom(

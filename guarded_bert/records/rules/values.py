@@ -5,21 +5,22 @@ from __future__ import annotations
 import math
 from typing import Iterator, Mapping, NamedTuple
 
-from ...families.config import LABELS, SEGMENTS, VOCABULARY
-from ...families.flags import COUNTS, table_size_name
+from ...families.config import LABELS, VOCABULARY
+from ...families.flags import table_size_name
 from ...families.layouts import WEIGHT
-from ...findings import Finding, Flags
+from ...findings import Finding
 from ...findings.text import clip, listing, plural
 from ..expectation import Expectation, Wanted
 from ..format.example import FLOAT, INT64
 from ..scan.summary import Extreme, FeatureSummary
 from .features import Summaries
-
-ROWS, CLASSES = "rows", "classes"
+from .index_help import CLASSES as CLASSES
+from .index_help import ROWS as ROWS
+from .index_help import TooHigh, advice_for
 
 _INT32 = 1 << 31
 _REWRITE = "fix the writer, and write the data again"
-_GUESS = "that is the custom where features have these names, and this model's may differ"
+_GUESS = "that limit is usual for a feature of this name, but this model may have another"
 
 
 class Bound(NamedTuple):
@@ -39,7 +40,7 @@ class _Breach(NamedTuple):
     limit: int | None
     at: Extreme
     help: str = _REWRITE
-    note: str = ""
+    notes: tuple[str, ...] = ()
     doubt: str | None = None  # Why it is only suspected.
 
 
@@ -79,9 +80,9 @@ def _finding(breaches: list[tuple[str, str, _Breach]]) -> Finding:
         found=value if math.isfinite(value) else str(value),
         count=len(paths),
         notes=(
-            breach.note,
+            *breach.notes,
             spread if len(paths) > 1 else "",
-            f"so does {listing(others)}" if others else "",
+            f"also out of range: {listing(others)}" if others else "",
         ),
         help=breach.help,
     )
@@ -127,26 +128,15 @@ def _beyond_the_layouts(
         return _Breach(want.name, f"but it must be below {below}", below, high, doubt=doubt)
     if isinstance(below, str) and below in bounds and high.value >= bounds[below].value:
         limit, source, *_ = bounds[below]
-        help = size_help(below, limit, int(high.value) + 1, reader.flags) or _REWRITE
+        index = TooHigh(CLASSES if below == LABELS else ROWS, limit, int(high.value), below)
+        advice = advice_for(index, reader.flags)
         name = table_size_name(below, limit, reader.flags)
-        note = f"{name} comes from {source}"
-        return _Breach(below, f"but {name} is {limit}", limit, high, help, note)
+        notes = (f"{name} comes from {source}", advice.note)
+        return _Breach(below, f"but {name} is {limit}", limit, high, advice.help, notes)
     if isinstance(below, str) and below in reader.sizes and high.value >= reader.sizes[below]:
         complaint = f"but {reader.settings([below])}"
         unsure = doubt if below in reader.inferred else None
         return _Breach(below, complaint, reader.sizes[below], high, doubt=unsure)
     if below is not None and low.value < 0:
         return _Breach("negative", "but it cannot be negative", 0, low, doubt=doubt)
-    return None
-
-
-def size_help(key: object, limit: int, needed: int, flags: Flags) -> str | None:
-    if key in (VOCABULARY, SEGMENTS) and needed <= _INT32:
-        name = table_size_name(str(key), limit, flags)
-        return (
-            "use the config and vocabulary that made the data, or write the data again; "
-            f"this data needs {name} to be at least {needed}"
-        )
-    if key == LABELS and not flags.holding(COUNTS[CLASSES], limit):
-        return f"give the model at least {needed} labels, or number the labels from 0"
     return None
