@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import collections
 import json
+import os
 import sys
 from typing import Sequence
 
-from ..families.config import DEPTH
+from ..families.config import CONFIG_FILE, DEPTH
 from ..families.flags import CONFIG, LAYER_COUNT
 from ..families.model_garden import convert_for_model_garden
 from ..families.variables import Variable, encoder_part
 from ..findings import Flags
 from ..findings.advice import Change
 from ..findings.text import listing, nearest, plural
+from ..records.repair.suggestion import unused_path
+from ..storage import files
 from . import blocks
 from .format.checkpoint import OBJECT_GRAPH
 from .load_report import BY_NAME, BY_OBJECT, KERAS_FILE, LoadReport
@@ -53,8 +56,9 @@ def how_to_load(
     shapes, unexpected = {v.name: v.shape for v in missing}, load.unexpected
     if is_name_based(load):
         if "official.nlp" in sys.modules:
-            config = (flags.values or {}).get(flags.usual(CONFIG) or "")
-            return convert_for_model_garden(load.path, *[str(config)] * bool(config))
+            return convert_for_model_garden(
+                load.path, _config_for(load.path, flags), unused_path("converted")
+            )
         return (
             "use an object-based checkpoint of this model, or assign each variable from "
             "tf.train.load_checkpoint(path).get_tensor(name)"
@@ -74,6 +78,15 @@ def how_to_load(
         advice = set_depth(missing[0].name, depth + len(new), depth, flags)
         return f"the checkpoint has {plural(depth, 'such layer')}: {advice}{otherwise}"
     return _other_names(load, missing[0]) or f"use a checkpoint of this model{otherwise}"
+
+
+def _config_for(prefix: str, flags: Flags) -> str:
+    """Returns the config that the flags name or that lies beside the checkpoint, or else ""."""
+    given = (flags.values or {}).get(flags.usual(CONFIG) or "")
+    if given:
+        return str(given)
+    folder = os.path.dirname(prefix)
+    return os.path.join(folder, CONFIG_FILE) if CONFIG_FILE in files.names_in(folder) else ""
 
 
 def _other_names(load: LoadReport, first: Variable) -> str | None:

@@ -1,8 +1,14 @@
-"""Usage: guarded-bert repair --input_file=PATTERN --output_dir=FOLDER [FLAGS]
+"""Usage: guarded-bert repair --input_file=PATTERN --output_dir=DIR [FLAGS]
 
-Writes a copy of each file with every intact record, and says what was lost. Given a length, it
-also re-pads the records; it shortens them only where padding alone is cut. It never touches its
-input or overwrites a file. If it is stopped, the same command continues it.
+Copies record files into a new folder, keeps every intact record, and says what was lost.
+
+Given a length, it also pads or shortens each record to that length. It refuses to cut anything
+but padding.
+
+It never changes its input or overwrites a file. If it is stopped, run the same command again to
+continue.
+
+  guarded-bert repair --input_file='data/*.tfrecord' --output_dir=repaired
 """
 
 from __future__ import annotations
@@ -12,11 +18,18 @@ import signal
 import threading
 from typing import Iterator, Sequence
 
-from ..families.layouts import CANDIDATES, DEFAULT_SIZES, LENGTH, PREDICTIONS
-from ..findings.text import flag, listing, plural, printable
+from ..families.layouts import (
+    CANDIDATES,
+    DEFAULT_SIZES,
+    LENGTH,
+    PREDICTIONS,
+    PRETRAINING,
+    layout_with,
+)
+from ..findings.text import flag, listing, plural, printable, quote
 from ..records.repair.copies import Repair
 from ..records.repair.file_repair import RepairResult
-from ..records.repair.suggestion import pattern_for
+from ..records.repair.suggestion import exact_pattern
 from ..records.rules.input_paths import as_patterns
 from ..storage import files
 from .arguments import Arguments
@@ -25,11 +38,11 @@ from .terminal import ERRORS_FOUND, OK, UsageError, complain, emit, show
 
 def main(words: Sequence[str]) -> int:
     args = Arguments(__doc__)
-    args.text("input_file", "Record files: globs, separated by commas.")
-    args.text("output_dir", "Where the copies go.")
-    args.count(LENGTH, None, "Re-pad the tokens to this length.")
-    args.count(PREDICTIONS, None, "Re-pad the predictions to this number.")
-    args.count(CANDIDATES, None, "Candidates in a zeshel record, if the data does not show it.")
+    args.text("input_file", "The record files: paths or patterns, separated by commas.")
+    args.text("output_dir", "The folder for the copies.")
+    args.count(LENGTH, None, "The new number of tokens in a record.")
+    args.count(PREDICTIONS, None, "The new number of masked-LM predictions in a record.")
+    args.count(CANDIDATES, None, "For zeshel's records, the number of candidates in each.")
     args.parse_strictly(words)
     args.require("input_file", "output_dir")
     sizes = {name: getattr(args, name) for name in DEFAULT_SIZES if args.was_given(name)}
@@ -99,4 +112,15 @@ def _total(repair: Repair, folder: str) -> Iterator[str]:
     kept = plural(sum(result.kept for result in results), "record")
     damaged = sum(bool(result.gap_count or result.not_examples) for result in results)
     yield f"wrote {kept} to {folder}: {plural(len(results), 'file')}, {damaged:,} with losses"
-    yield f"to read them: {flag('input_file', pattern_for(folder, list(repair.targets.values())))}"
+    yield _how_to_read(repair, folder)
+
+
+def _how_to_read(repair: Repair, folder: str) -> str:
+    """Returns the line that names the copies, with a flag only where their trainer has one."""
+    pattern = exact_pattern(list(repair.targets.values()))
+    if pattern is None:
+        return f"no short pattern tells the copies from the other files in {folder}"
+    layouts = {layout_with(result.file.known.features) for result in repair.done.values()}
+    if layouts == {PRETRAINING}:
+        return f"to read them: {flag('input_file', pattern)}"
+    return f"to read them, point the job at {quote(pattern)}"

@@ -10,7 +10,6 @@ from ..families.config import POSITIONS
 from ..families.layouts import CANDIDATES, LAYOUTS, layout_with
 from ..families.log_marks import (
     LOADED_MARK,
-    OWN_RECORDS,
     SCRIPT_SETTINGS,
     SCRIPTS_THAT_READ_TEXT,
     SIZES_IN_SHAPES,
@@ -18,22 +17,25 @@ from ..families.log_marks import (
 from ..findings import Flags
 from ..findings.advice import Setting
 from ..findings.text import flag, listing, quote
+from ..records.repair.suggestion import as_list, exact_pattern
+from ..storage.files import has_scheme
 from .phrases import Found, phrase
 from .symptoms.symptom import NAMED_SETTINGS, PATH_END, Check
 
 LINE_PREFIX = re.compile(r"(INFO:tensorflow:|[IWE]\d{4}\s[\d:.]+\s+\d+\s\S+\])")
 
-_PLACEHOLDERS = {
-    settings.INPUT: "YOUR_INPUT_PATTERN",
-    settings.INIT: "YOUR_CHECKPOINT",
-    settings.OUTPUT: "YOUR_OUTPUT_DIR",
-    settings.CONFIG: "YOUR_CONFIG",
-    settings.VOCABULARY_FILE: "YOUR_VOCABULARY",
+_PATHS = {
+    settings.INPUT: "the job's record files",
+    settings.INIT: "the job's initial checkpoint",
+    settings.OUTPUT: "the job's output folder",
+    settings.CONFIG: "the model's config",
+    settings.VOCABULARY_FILE: "the vocabulary",
 }
-_SETTINGS = (*_PLACEHOLDERS, *settings.SIZES.values())
+_SETTINGS = (*_PATHS, *settings.SIZES.values())
 _FLAGS = "|".join(setting.flag for setting in _SETTINGS)
 _SCRIPTS = "|".join(SCRIPT_SETTINGS)
-_MOST_LISTED_FILES, _MOST_PATTERNS = 8, 64
+# What a shell or a program would have filled in. A pasted launch script still has it.
+_UNEXPANDED = re.compile(r"[$`{<]|%[s(]|^~|\.\.\.")
 
 CONTEXT = {
     "flag": phrase(
@@ -65,12 +67,9 @@ CONTEXT = {
 }
 
 
-def as_pattern(paths: Sequence[str]) -> str:
-    """A few files as they are, and many with a wildcard for the numbers in their names."""
-    names = dict.fromkeys(paths)
-    if len(names) > _MOST_LISTED_FILES:
-        names = dict.fromkeys(re.sub(r"\d+(?=[^/]*$)", "*", path) for path in paths)
-    return ",".join(list(names)[:_MOST_PATTERNS])
+def _as_pattern(paths: Sequence[str]) -> str | None:
+    """Returns a pattern for just these files. A log is no reason to contact remote storage."""
+    return as_list(paths) if any(map(has_scheme, paths)) else exact_pattern(paths)
 
 
 class LogContext:
@@ -109,20 +108,38 @@ class LogContext:
             )
         return setting.flag in self.values or self._script.usual(setting) is not None
 
-    def check_command(self, needed: Check, known: Mapping[str, str]) -> str:
-        """With the values that the log holds. A name in capitals is for the user to fill in."""
-        values = {needed[0].flag: _PLACEHOLDERS[needed[0]], **known, **self.values}
+    def how_to_check(self, needed: Check, known: Mapping[str, str], *switches: str) -> str:
+        """Returns the advice to run `check`: a command if the log holds the values, else words.
+
+        Args:
+            needed: The settings to pass. The first is needed, and so is any that is in `known`.
+            known: Values that the error itself gives. An empty one is needed, but not known.
+            *switches: More flags for the command.
+        """
+        values = {needed[0].flag: "", **known, **self.values}
         names = [setting.flag for setting in needed]
         if settings.INPUT in needed:
             layout = layout_with(self._shapes)
             values.update({"layout": layout.name} if layout else {})
             names += [CANDIDATES, "layout"]
-        words = [flag(name, values[name]) for name in dict.fromkeys(names) if name in values]
-        return " ".join(["guarded-bert check", *words])
+        words = [flag(name, values[name]) for name in dict.fromkeys(names) if values.get(name)]
+        words += switches
+        unknown = [
+            f"--{setting.flag} set to {_PATHS.get(setting, setting.words)}"
+            for setting in needed
+            if values.get(setting.flag) == ""
+        ]
+        if not unknown:
+            return f"run `guarded-bert check {' '.join(words)}`"
+        others = f", and with {' '.join(words)}" if words else ""
+        return f"run guarded-bert check with {listing(unknown)}{others}"
 
-    def inspect_command(self) -> str:
-        pattern = self.values.get(settings.INPUT.flag, _PLACEHOLDERS[settings.INPUT])
-        return f"guarded-bert inspect {quote(pattern)}"
+    def how_to_inspect(self) -> str:
+        """Returns the advice to run `inspect`, as a command if the log names the record files."""
+        pattern = self.values.get(settings.INPUT.flag)
+        if pattern:
+            return f"run `guarded-bert inspect {quote(pattern)}`"
+        return f"run guarded-bert inspect on {_PATHS[settings.INPUT]}"
 
     def shows_reader(self, rule: str, feature: str | None) -> bool:
         """Whether `check` can be told what the reader expected of this feature."""
@@ -141,6 +158,11 @@ class LogContext:
         ]
         return f"the job ran with {listing(sizes)}" if sizes else ""
 
+    def shows_flag(self, setting: Setting) -> bool:
+        """Returns whether the job was given this setting, even if its value is not known."""
+        logged = (variant["name"] for variant in self.variants("flag"))
+        return setting.flag in self.values or setting.flag in logged
+
     def _name(self, setting: Setting) -> str:
         return self._script.usual(setting) or setting.words
 
@@ -150,7 +172,13 @@ class LogContext:
     def _logged_flags(self) -> dict[str, str]:
         """The flags that the log shows, and without values those of a script that it names."""
         flags = {s.flag: "" for name in self._scripts[:1] for s in SCRIPT_SETTINGS[name]}
-        return {**flags, **{v["name"]: v["value"].strip("'\"") for v in self.variants("flag")}}
+        for logged in self.variants("flag"):
+            value = logged["value"].strip("'\"")
+            if _UNEXPANDED.search(value):
+                flags.setdefault(logged["name"], "")
+            else:
+                flags[logged["name"]] = value
+        return flags
 
     def _values(self) -> dict[str, str]:
         """By the flags that `check` has for them."""
@@ -164,12 +192,10 @@ class LogContext:
             value = (self._script.values or {}).get(self._script.usual(setting) or "")
             if value and isinstance(value, (str, int)):
                 values[setting.flag] = str(value)
-        folder = values.get(settings.OUTPUT.flag)
-        own = OWN_RECORDS.get("".join(self._scripts[:1]))
-        listed = as_pattern(self.listed_inputs() or [])
-        if folder and own:
-            values[settings.INPUT.flag] = f"{folder.rstrip('/')}/{own}"
-        elif listed:
+        if self._reads_text():
+            values.pop(settings.INPUT.flag, None)
+        listed = _as_pattern(self.listed_inputs() or [])
+        if listed:
             values.setdefault(settings.INPUT.flag, listed)
         return values
 

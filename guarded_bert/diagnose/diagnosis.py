@@ -15,6 +15,7 @@ from ..findings.text import clip, listing
 from .context import CONTEXT, LogContext
 from .imports.from_error import check_import_error
 from .imports.from_log import IMPORT_PHRASES, failed_import
+from .own_findings import OWN_PHRASES, own_findings
 from .phrases import Hits, find_phrases
 from .silent_faults import SETTLED_BY, SIGNS, silent_faults
 from .symptoms import SYMPTOMS
@@ -30,6 +31,7 @@ _PHRASES = {
     **{name: symptom.phrase for name, symptom in SYMPTOMS.items()},
     **CONTEXT,
     **SIGNS,
+    **OWN_PHRASES,
     **IMPORT_PHRASES,
 }
 
@@ -65,6 +67,9 @@ def diagnose(
     log = LogContext(found, script, files)
     no_tensorflow = failed_import(log)
     by_rule = {no_tensorflow.rule: no_tensorflow} if no_tensorflow else {}
+    quoted = own_findings(log)
+    # The guard saw the files, so its own error says more than any symptom of the same rule.
+    by_rule.update({finding.rule: finding for finding in quoted if finding.severity == ERROR})
     for name, symptom in SYMPTOMS.items():
         if name in found and (not symptom.only_with or symptom.only_with in found):
             by_rule.setdefault(symptom.rule, _finding(symptom, found[name], log))
@@ -72,6 +77,8 @@ def diagnose(
     for finding in silent_faults(log, crashed):
         help = _help(finding, SETTLED_BY.get(finding.rule, ()), log)
         by_rule.setdefault(finding.rule, dataclasses.replace(finding, help=help))
+    for finding in quoted:
+        by_rule.setdefault(finding.rule, finding)
     explained: set[str] = set()
     for rule in sorted(by_rule, key=lambda rule: rule != "truncated-record"):
         explained.update(() if rule in explained else _CONSEQUENCES.get(rule, ()))
@@ -129,7 +136,8 @@ def _finding(symptom: Symptom, hits: Hits, log: LogContext) -> Finding:
         ),
     )
     check = next((check for check in symptom.perhaps if log.has(check[0])), symptom.settled_by)
-    steps = [log.worded(symptom.help, groups)] if symptom.help else []
+    help = symptom.help(groups) if callable(symptom.help) else log.worded(symptom.help, groups)
+    steps = [help] if help else []
     steps += [_help(finding, check, log)] if check or not steps else []
     return dataclasses.replace(finding, help="; ".join(steps))
 
@@ -151,18 +159,18 @@ def _help(finding: Finding, check: Check, log: LogContext) -> str:
         return fix[0].lower() + fix[1:].rstrip(".")
     if finding.rule in _TO_COMPARE and not log.shows_reader(finding.rule, finding.name):
         return (
-            f"run `{log.inspect_command()}` to see the records' {_TO_COMPARE[finding.rule]}; then "
+            f"{log.how_to_inspect()} to see the records' {_TO_COMPARE[finding.rule]}; then "
             "give the reader the same, or write the data again"
         )
-    known = {LENGTH: "YOUR_LENGTH"} if finding.rule == "sequence-too-long" else {}
+    known = {LENGTH: ""} if finding.rule == "sequence-too-long" else {}
     if finding.path and finding.rule == "checkpoint-truncated":
         known[flags.INIT.flag] = re.sub(r"\.data-\d+-of-\d+$", "", finding.path)
     elif finding.path and (
         check[0] == flags.INIT or finding.rule in ("no-input-files", "untrained-model")
     ):
         known[check[0].flag] = finding.path
-    command = log.check_command(check, known)
+    switches = []
     if check == OUTPUT:
         mode = flags.DO_EVAL if finding.rule == "untrained-model" else flags.DO_TRAIN
-        command += f" --{mode.flag}"
-    return f"to settle it, run `{command}`"
+        switches.append(f"--{mode.flag}")
+    return f"to find the exact cause, {log.how_to_check(check, known, *switches)}"

@@ -16,8 +16,6 @@ SCRIPT_SETTINGS = {
     "extract_features.py": (*_MODEL, VOCABULARY_FILE),
     "create_pretraining_data.py": (SIZES[LENGTH], SIZES[PREDICTIONS], VOCABULARY_FILE),
 }
-# The records that a script writes into its output folder, and then reads.
-OWN_RECORDS = dict.fromkeys(("run_classifier.py", "run_squad.py"), "train.tf_record")
 SCRIPTS_THAT_READ_TEXT = ("extract_features.py", "create_pretraining_data.py")
 
 LOADED_MARK = "*INIT_FROM_CKPT*"

@@ -7,7 +7,7 @@ import dataclasses
 import os
 import re
 import unicodedata
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, Sequence
 
 from ..findings import Finding
 from ..findings.failure import failed_to_check
@@ -61,10 +61,29 @@ def _nearest_path(path: str, any_spelling: bool = True) -> str:
         return path
     folder = folder and _nearest_path(folder)
     if not is_pattern(name) and not files.exists(os.path.join(folder, name)):
-        by_letters = {_letters(other): other for other in files.names_in(folder)[:_MOST_NAMES]}
-        best = nearest(_letters(name), by_letters, 0.75 if any_spelling else 1)
-        name = by_letters[best] if best else name
+        name = misspelling_of(name, files.names_in(folder), 0.75 if any_spelling else 1) or name
     return os.path.join(folder, name)
+
+
+def misspelling_of(name: str, others: Sequence[str], cutoff: float = 0.75) -> str | None:
+    """Returns the file name that `name` is probably a misspelling of, if there is one.
+
+    A name with another number, stem or suffix is another file, however alike the two are as a
+    whole: test.tfrecord is no guess for train.tfrecord, nor is corpus.txt for corpus.tfrecord.
+    """
+    others = others[:_MOST_NAMES]
+    by_letters = {_letters(other): other for other in others}
+    if _letters(name) in by_letters or cutoff == 1:
+        return by_letters.get(_letters(name))
+
+    def is_alike(other: str) -> bool:
+        parts = zip(os.path.splitext(name), os.path.splitext(other))
+        return re.findall(r"\d+", name) == re.findall(r"\d+", other) and all(
+            not ours or nearest(_letters(ours), [_letters(theirs)], 0.6) for ours, theirs in parts
+        )
+
+    alike = {letters: other for letters, other in by_letters.items() if is_alike(other)}
+    return alike.get(nearest(_letters(name), alike, cutoff) or "")
 
 
 def _letters(text: str) -> str:

@@ -5,7 +5,7 @@ import traceback
 import numpy as np
 import pytest
 from support import data
-from support.commands import command, command_in
+from support.commands import check, command, command_in
 
 from guarded_bert.diagnose.diagnosis import diagnose, diagnose_error
 
@@ -47,7 +47,7 @@ def test_a_label_that_marks_padding(tf, padding):
     ("ids", "rule", "advice"),
     [
         ([range(20)], "sequence-too-long", "cut the sequences to 16 tokens"),
-        ([[3, 16]], "value-out-of-range", "more rows"),
+        ([[3, 16]], "value-out-of-range", "tokens were added, set the number of rows to 17"),
         ([[3, -1]], "value-out-of-range", "replace -1 with"),
     ],
 )
@@ -93,8 +93,11 @@ def test_a_long_sequence_asks_only_for_a_config_that_the_job_has():
     (finding,) = diagnose([error])
     assert "check" not in finding.help and "max_" not in finding.message + finding.help
     (finding,) = diagnose([f"train.py --bert_config_file={data.config()}\n{error}"])
-    words = [word.replace("YOUR_LENGTH", "128") for word in command_in(finding.help)]
-    assert "error[sequence-too-long]" in command(*words).out
+    assert "`" not in finding.help and "--max_seq_length set to" in finding.help
+    (finding,) = diagnose(
+        [f"train.py --bert_config_file=config.json --max_seq_length=128\n{error}"]
+    )
+    assert "error[sequence-too-long]" in command(*command_in(finding.help)).out
 
 
 def test_running_out_of_data_may_need_no_change():
@@ -118,3 +121,57 @@ def test_nan_lists_the_suspects(start):
     (finding,) = diagnose([start + error])
     assert finding.rule == "nan-loss" and ("guarded-bert check" in finding.help) == bool(start)
     assert all(words in finding.help for words in ("NaN weights", "that batch", "learning rate"))
+
+
+def test_other_ops_that_take_an_index(tf):
+    table = tf.zeros([5, 2])
+    for work, words in (
+        (lambda: tf.gather_nd(table, [[7, 0]]), "[7, 0] is outside a tensor of shape [5,2]"),
+        (lambda: tf.scatter_nd([[7]], [1], [5]), "[7] is outside a tensor of shape [5]"),
+        (lambda: tf.sparse.segment_sum(table, [7], [0]), "7 was looked up in a table of 5"),
+        (lambda: tf.math.unsorted_segment_sum([1], [7], 5), "7 was given to an op that has 5"),
+    ):
+        assert words in cause(work).message
+
+
+def test_an_array_that_does_not_fit_its_layer():
+    keras = pytest.importorskip("tensorflow").keras
+    layer = keras.layers.Embedding(50, 4)
+    layer.build((None,))
+    finding = cause(lambda: layer.set_weights([np.zeros((51, 4))]))
+    assert (finding.rule, finding.expected, finding.found) == (
+        "variable-mismatch",
+        [50, 4],
+        [51, 4],
+    )
+
+
+@pytest.mark.parametrize("folder", ["$EXPTS_DIR/$NAME", '"${HOME}/out"', "~/out", "out"])
+def test_no_command_has_a_guessed_path(folder):
+    script = f"python run_classifier.py --max_seq_length=256 --output_dir={folder}\n"
+    (finding,) = diagnose([f"{script}Key: input_ids. Can't parse serialized Example."])
+    assert "`" not in finding.help and "--max_seq_length=256" in finding.help
+    clash = "Assign requires shapes of both tensors to match"
+    assert ("`" in diagnose([script + clash])[0].help) == (folder == "out")
+    (finding,) = diagnose([f"{script}Using config: {{'_model_dir': 'out'}}\n{clash}"])
+    assert command_in(finding.help) == ["check", "--output_dir=out", "--do_train"]
+
+
+def test_the_pattern_for_a_logs_files_matches_no_others():
+    *listed, _ = data.shards(12, 1)
+    (finding,) = diagnose(
+        ["\n".join(["*** Input Files ***", *listed, "Using truncated record at 7"])]
+    )
+    assert " 11 files" in command(*command_in(finding.help)).out
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\n2026-01-02T03:04:05Z 0: ", " ", ""])
+def test_our_own_finding_keeps_its_place_and_its_help(line_break):
+    data.cut(data.write("my data", data.records()), -5)
+    (said,) = check("--input_file=my data")
+    printed = command("check", "--input_file=my data").out.split("\n\n")[0]
+    log = f"truncated record at 5\nwarning[duplicate-input]: twice\n{printed}\nINFO:tensorflow:end"
+    first, second = diagnose([log.replace("\n", line_break)])
+    fields = ("rule", "message", "path", "record", "offset", "help")
+    assert [getattr(first, name) for name in fields] == [said[name] for name in fields]
+    assert list(first.notes[:-1]) == said["notes"] and second.path is None

@@ -129,11 +129,12 @@ def test_colour_codes_at_a_seam_hide_nothing():
             {},
             "'d1/part-*'",
         ),
-        ("python run_classifier.py --output_dir=out/\n", {}, "out/train.tf_record"),
         ("", {"input_file": "a,b"}, "a,b"),
     ],
 )
 def test_the_files_are_named_wherever_they_are_known(log, files, words):
+    for path in SHARDS.split():
+        data.save(path, "")
     (finding,) = diagnose([f"{log}truncated record at 77"], files=files)
     assert f"--input_file={words}`" in finding.help
 

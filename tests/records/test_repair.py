@@ -82,7 +82,7 @@ def test_the_account_says_what_was_lost():
         "  offset 30 to 60: 1 record\n"
         "  offset 120 to 149: the end of the file, with 1 record or more\n"
         "wrote 8 records to fixed: 2 files, 1 with losses\n"
-        "to read them: --input_file='fixed/*'\n"
+        "to read them, point the job at 'fixed/*'\n"
     )
 
 
@@ -139,7 +139,8 @@ def test_files_of_one_name_keep_their_folders():
     data.shards(2)
     data.shards(2, folder="more")
     result = command("repair", "--input_file=data/*,more/*", "--output_dir=new")
-    assert "--input_file='new/*/*'" in result.out and records_at("new/*/*") == 80
+    pattern = "new/data/part-*.tfrecord,new/more/part-*.tfrecord"
+    assert f"--input_file='{pattern}'" in result.out and records_at(pattern) == 80
 
 
 def test_it_refuses_what_it_cannot_read_or_pad():

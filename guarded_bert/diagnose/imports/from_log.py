@@ -89,13 +89,15 @@ def _from_text(error: str, log: LogContext) -> Finding:
         help = f"run {pip_install('python', f'protobuf{needed}')}"
         built = tensorflow or f"(built for protobuf {generated['needed']})"
         return clash_finding(built, "protobuf", generated["found"], needed, help)
-    command = pip_install("python", f"tensorflow=={tensorflow or 'YOUR_VERSION'}")
+    fix = "install the same version of TensorFlow again with pip"
+    if tensorflow:
+        fix = f"run {pip_install('python', f'tensorflow=={tensorflow}')}"
     subject = f"TensorFlow {tensorflow}" if tensorflow else "TensorFlow"
     return Finding(
         RULE,
         f"{subject} cannot be imported",
         found=tensorflow,
-        help=f"probably run {command}, which installs the versions that it requires; "
+        help=f"probably {fix}, which installs the versions that it requires; "
         "`guarded-bert demo` in the job's environment looks at what is installed there",
     )
 

@@ -35,7 +35,7 @@ def targets_in(folder: str, paths: Sequence[str]) -> dict[str, str]:
 
 
 def pattern_for(folder: str, targets: Sequence[str]) -> str:
-    """What reads the copies in a folder that holds nothing else."""
+    """Returns the pattern for copies that are yet to be written, into a new folder."""
     if len(targets) == 1:
         return targets[0]
     depths = {target[len(folder) :].strip("/").count("/") for target in targets}
@@ -43,6 +43,21 @@ def pattern_for(folder: str, targets: Sequence[str]) -> str:
     if len(depths) > 1:
         return ",".join(os.path.join(_as_part(each), "*") for each in sorted(folders))
     return os.path.join(_as_part(folder), *"*" * (max(depths, default=0) + 1))
+
+
+def exact_pattern(paths: Sequence[str]) -> str | None:
+    """Returns patterns that match these files and no others, or None if that takes too many.
+
+    It lists their folders, to see what else a wildcard would match.
+    """
+    pattern = _as_patterns(paths)
+    return pattern if 0 < len(pattern) <= _LONGEST_INPUT else None
+
+
+def as_list(paths: Sequence[str]) -> str | None:
+    """Returns the files' names as one flag takes them, or None if that would be too long."""
+    names = ",".join(map(_as_part, dict.fromkeys(paths)))
+    return names if 0 < len(names) <= _LONGEST_INPUT else None
 
 
 def repair_advice(reader: Expectation, sizes: Mapping[str, int] | None = None) -> str:
@@ -53,7 +68,7 @@ def repair_advice(reader: Expectation, sizes: Mapping[str, int] | None = None) -
     given = held or _as_one_word(reader.source.patterns, paths)
     source = given if is_pattern(given) else min(given, _as_patterns(paths), key=len)
     if not paths or len(source) > _LONGEST_INPUT:
-        return "`guarded-bert repair` on the whole input"
+        return "guarded-bert repair, run on the whole input"
     folder = _unlisted_folder(paths, [given, source, *values])
     flags = {INPUT.flag: source, OUTPUT.flag: folder, **(sizes or {})}
     command = " ".join(["guarded-bert repair", *itertools.starmap(flag, flags.items())])

@@ -5,17 +5,18 @@ from __future__ import annotations
 import collections
 import os
 import re
-from typing import Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from ...findings import Finding
 from ...findings.failure import failed_to_check
 from ...findings.text import listing, nearest, number_ranges, plural, quote
-from ...storage import files
+from ...storage import files, sniff
 from ...storage.parallel import ordered_map, threads_to_ask
-from ...storage.path_typos import typo_in
-from ...storage.patterns import is_pattern
+from ...storage.path_typos import misspelling_of, typo_in
+from ...storage.patterns import escaped, is_pattern
 
 _SHARD = re.compile(r"(.*\D|)(\d{1,7})-of-(\d{1,7})(?!\d).*")
+_MOST_SNIFFED = 20
 
 
 class Glob(str):
@@ -93,7 +94,7 @@ def no_input_files(dead: Sequence[str], matched: int = 0) -> Finding:
         return Finding("no-input-files", "the list of input files is empty", found=0, help=help)
     notes, help = _why_dead(dead[0])
     if len(dead) > 1:
-        notes.append(f"nor does anything match {listing(map(quote, dead[1:]))}")
+        notes.append(f"these match nothing either: {listing(map(quote, dead[1:]))}")
     if matched:
         notes.append(f"the job would go on with the {plural(matched, 'file')} that others match")
     message = f"no file matches {quote(dead[0])}"
@@ -115,15 +116,43 @@ def _why_dead(pattern: str) -> tuple[list[str], str]:
     if not names:
         return _about_folder(folder), "correct the path"
     notes = [f"{quote(folder or '.')} holds {listing(map(quote, names))}"]
-    if any(other.startswith(name) for other in names):
-        guess: str | None = name + "*"
-    else:
-        guess = nearest(name, names[:5000], 0.6)
-        if guess and name.startswith("*"):
-            guess = "*" + os.path.splitext(guess)[1]
+    for guess in _guesses(name, names):
+        meant = os.path.join(folder, guess)
+        matches = files.glob(meant)
+        if matches and all(map(_may_hold_records, matches[:_MOST_SNIFFED])):
+            return notes, f"you probably meant {quote(meant)}"
+    if is_pattern(name):
+        return notes, "correct the pattern, or write the records first"
+    return notes, "correct the path, or write the records first"
+
+
+def _guesses(name: str, names: Sequence[str]) -> Iterator[str]:
+    """Yields what may have been meant by a name that matches none of a folder's names."""
+    longer = [other for other in names if other.startswith(name)]
+    if longer:
+        yield name + "*"
+        yield from (f"{name}*{suffix}" for suffix in _suffixes(longer))
+    stem, suffix = os.path.splitext(name)
+    if is_pattern(stem):
+        yield from (stem + other for other in _suffixes(names) if nearest(suffix, [other], 0.6))
+    guess = misspelling_of(name, names)
     if guess:
-        return notes, f"you probably meant {quote(os.path.join(folder, guess))}"
-    return notes, "correct the pattern"
+        yield escaped(guess)
+
+
+def _suffixes(names: Sequence[str]) -> list[str]:
+    """Returns the few suffixes that most of the names have."""
+    counts = collections.Counter(os.path.splitext(name)[1] for name in names)
+    return [suffix for suffix, _ in counts.most_common(4) if suffix]
+
+
+def _may_hold_records(path: str) -> bool:
+    try:
+        if files.is_folder(path) or files.is_stream(path):
+            return False
+        return sniff.identify(files.read_range(path, 0, 4096)) in (None, sniff.GZIP)
+    except OSError:
+        return False
 
 
 def _about_folder(folder: str) -> list[str]:
