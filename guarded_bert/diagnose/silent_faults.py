@@ -10,7 +10,6 @@ from ..families import flags
 from ..families.log_marks import LOADED_MARK, PRETRAINING_HEAD
 from ..families.variables import encoder_part
 from ..findings import WARNING, Finding
-from ..findings.rules import RULES
 from ..findings.text import fold_names, listing, plural
 from .context import LINE_PREFIX, LogContext
 from .phrases import phrase
@@ -55,11 +54,6 @@ SIGNS = {
         "global_step'|global_step\"",
         r"""\{(?P<text>[^{}]{0,999}global_step["']: (np\.\w+\()?\d[^{}]{0,999})\}""",
     ),
-    "verdict": phrase(
-        "error[|warning[",
-        r"(?P<severity>error|warning)\[(?P<rule>[a-z-]{1,40})\]: "
-        r"(?P<message>[^\n]{1,300}?)(?=\s\s-->|\s\snote:|\s\shelp:|\n|$)",
-    ),
 }
 
 
@@ -88,15 +82,11 @@ def silent_faults(log: LogContext, crashed: bool) -> Iterator[Finding]:
             path=restored[-1]["path"],
             notes=("TensorFlow 2 restores a tensor of the wrong shape without a word",),
         )
-    for verdict in log.variants("verdict"):
-        if verdict["rule"] in RULES:
-            note = "guarded_bert said so in this log, with the details"
-            yield Finding(verdict["rule"], verdict["message"], verdict["severity"], notes=(note,))
 
 
 def _not_loaded(log: LogContext, names: Sequence[str], fresh: Sequence[str]) -> Iterator[Finding]:
     random = [name for name, p in zip(fresh, map(encoder_part, fresh)) if p and not p.is_pooler]
-    from_scratch = len(fresh) == len(names) and flags.INIT.flag not in log.values
+    from_scratch = len(fresh) == len(names) and not log.shows_flag(flags.INIT)
     pretraining = any(name.startswith(PRETRAINING_HEAD) for name in names)
     if random and not (from_scratch and (pretraining or log.variants("restored"))):
         yield Finding(
