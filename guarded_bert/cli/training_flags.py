@@ -14,19 +14,23 @@ from .terminal import UsageError
 
 
 def define(args: Arguments) -> None:
-    args.text("input_file", "Record files: globs, separated by commas.")
+    args.text("input_file", "The record files: paths or patterns, separated by commas.")
     args.text("bert_config_file", "The model's JSON config.")
     args.text("output_dir", "Where checkpoints go. A checkpoint already there is resumed.")
     args.text("init_checkpoint", "The checkpoint to start from, as a prefix or a folder.")
-    args.count(LENGTH, DEFAULT_SIZES[LENGTH], "Tokens in a record, as it was written.")
     args.count(
-        PREDICTIONS, DEFAULT_SIZES[PREDICTIONS], "Predictions in a record, as it was written."
+        LENGTH, DEFAULT_SIZES[LENGTH], "The sequence length that the records were written with."
+    )
+    args.count(
+        PREDICTIONS,
+        DEFAULT_SIZES[PREDICTIONS],
+        "The number of predictions that they were written with.",
     )
     args.switch("do_train", "Train.")
     args.switch("do_eval", "Evaluate.")
     args.count("train_batch_size", 32, "Records in a training step, over all cores.")
     args.count("eval_batch_size", 8, "Records in an evaluation step, over all cores.")
-    args.number("learning_rate", 5e-5, "The rate that warm-up aims at.")
+    args.number("learning_rate", 5e-5, "The learning rate at the end of the warm-up.")
     args.count("num_train_steps", 100_000, "The step at which training ends.", least=0)
     args.count("num_warmup_steps", 10_000, "Steps of linear warm-up.", least=0)
     args.count("save_checkpoints_steps", 1000, "Steps between checkpoints.", least=0)
@@ -39,15 +43,35 @@ def define(args: Arguments) -> None:
     args.text("master", "The address of the TensorFlow master.")
     args.count("num_tpu_cores", 8, "The TPU's cores.")
     args.text("guard_ignore", "Rule ids to ignore, separated by commas.")
-    args.number("guard_scan_seconds", Policy.scan_seconds, "How long training waits for the scan.")
-    args.number("guard_remote_bytes", Policy.remote_bytes, "How much remote data it may fetch.")
-    args.number("guard_damage_budget", 0.0, "The share of records that damaged shards may lose.")
-    args.text("guard_manifest", "A manifest of the input, which spares the job the full scan.")
+    args.number(
+        "guard_scan_seconds",
+        Policy.scan_seconds,
+        "The most seconds to spend checking records before training starts.",
+    )
+    args.number(
+        "guard_remote_bytes",
+        Policy.remote_bytes,
+        "The most bytes of remote records to download for the checks.",
+    )
+    args.number(
+        "guard_damage_budget",
+        0.0,
+        "Skip the damaged part of files, up to this fraction of all records.",
+    )
+    args.text(
+        "guard_manifest",
+        "A file from `guarded-bert manifest`, so that the job need not read all data first.",
+    )
     args.switch(
         "guard_resume_from_intact", "If the newest checkpoint is damaged, use an earlier one."
     )
-    args.switch("guard_fresh_head", "Leave a head fresh if init_checkpoint's has another size.")
-    args.switch("guard_grow_vocab", "Keep init_checkpoint's rows of a vocabulary that has grown.")
+    args.switch(
+        "guard_fresh_head", "Start a new head if the one in --init_checkpoint has another size."
+    )
+    args.switch(
+        "guard_grow_vocab",
+        "Allow a larger vocabulary than --init_checkpoint has, and load the old rows.",
+    )
 
 
 def policy(args: Arguments, also_ignored: str | None = None) -> Policy:
