@@ -8,6 +8,46 @@ from ..findings.text import nearest
 from .flag_syntax import Flag, at_least, integer, one_of, parse_flags, truth
 from .terminal import OK, UsageError, emit
 
+# `--help` lists these flags first, in this order.
+_MAIN = (
+    "input_file",
+    "eval_file",
+    "bert_config_file",
+    "vocab_file",
+    "init_checkpoint",
+    "output_dir",
+    "do_train",
+    "do_eval",
+    "max_seq_length",
+    "max_predictions_per_seq",
+)
+# It lists these last, under their headings, unless the command's usage shows them with a value.
+_LATER = {
+    "Flags for TPUs": (
+        "use_tpu",
+        "tpu_name",
+        "tpu_zone",
+        "gcp_project",
+        "master",
+        "num_tpu_cores",
+        "iterations_per_loop",
+    ),
+    "Flags that few people need": (
+        "compression_type",
+        "num_cands",
+        "probe",
+        "manifest",
+        "guard_manifest",
+        "guard_scan_seconds",
+        "guard_remote_bytes",
+        "guard_damage_budget",
+        "guard_resume_from_intact",
+        "runner",
+        "markdown",
+    ),
+}
+_WIDTH, _INDENT = 100, 30
+
 
 class Arguments:
     """One command's flags. After `parse`, they are read as attributes."""
@@ -64,7 +104,10 @@ class Arguments:
         if len(rest) < least:
             raise UsageError(f"{positionals[len(rest)]} is missing")
         if len(rest) > len(positionals):
-            raise UsageError(f"unexpected argument {rest[len(positionals)]!r}; quote any pattern")
+            raise UsageError(
+                f"unexpected argument {rest[len(positionals)]!r}; quote any pattern, so that "
+                "the shell does not expand it"
+            )
         return rest
 
     def reject_flags(self, rest: Sequence[str]) -> None:
@@ -76,9 +119,13 @@ class Arguments:
                 )
 
     def require(self, *names: str) -> None:
+        """Raises UsageError unless each of these flags has a value that is not empty."""
         missing = [f"--{name}" for name in names if getattr(self, name) is None]
         if missing:
             raise UsageError(f"{' and '.join(missing)} must be given")
+        for name in names:
+            if getattr(self, name) == "":  # As a shell variable that was never set leaves it.
+                raise UsageError(f"--{name} is empty")
 
     def was_given(self, name: str) -> bool:
         return name in self._given
@@ -91,13 +138,28 @@ class Arguments:
     def _help(self) -> str:
         import textwrap
 
-        lines = [textwrap.dedent(self._usage).strip(), *(["", "Flags:"] if self.names else [])]
-        for name, flag in self._flags.items():
-            default = "" if flag.default is None or flag.is_switch else f" Default: {flag.default}."
-            lines += textwrap.wrap(
-                flag.help + default,
-                100,
-                initial_indent=f"  --{name:26}",
-                subsequent_indent=" " * 30,
-            )
+        lines = [textwrap.dedent(self._usage).strip()]
+        for heading, names in self._groups().items():
+            if names:
+                lines += ["", f"{heading}:", *map(self._describe, names)]
         return "\n".join(lines)
+
+    def _groups(self) -> dict[str, list[str]]:
+        """Returns the flags' names under each heading of the help."""
+        later = {
+            heading: [n for n in names if n in self._flags and f"--{n}=" not in self._usage]
+            for heading, names in _LATER.items()
+        }
+        ordered = dict.fromkeys([*(name for name in _MAIN if name in self._flags), *self._flags])
+        usual = [name for name in ordered if not any(name in names for names in later.values())]
+        return {"Flags": usual, **later}
+
+    def _describe(self, name: str) -> str:
+        import textwrap
+
+        flag = self._flags[name]
+        text = flag.help
+        if flag.default is not None and not flag.is_switch:
+            text += f" Default: {flag.default}."
+        start = f"  --{name}  ".ljust(_INDENT)
+        return textwrap.fill(text, _WIDTH, initial_indent=start, subsequent_indent=" " * _INDENT)

@@ -1,7 +1,11 @@
 """Usage: guarded-bert diagnose LOG
 
-Gives the likely cause of a failure from its log, and the `check` command that settles it. LOG may
-be gzipped, or - for standard input. Exits 0 if it recognised a cause, and 1 if it did not.
+Reads the log of a job that has failed, and gives the likely cause and what to do next. LOG is a
+text file, a .gz file, or - for standard input.
+
+The exit code is 0 if it recognised a cause, and 1 if it did not.
+
+  guarded-bert diagnose slurm-1234.out
 """
 
 from __future__ import annotations
@@ -21,7 +25,8 @@ from .arguments import Arguments
 from .terminal import ERRORS_FOUND, OK, UsageError, show
 
 _NOTHING = (
-    "no known cause in this log; `guarded-bert check` with the job's flags looks at its files"
+    "no known cause in this log; to have the job's files checked, start it again with "
+    "guarded-bert run in place of python"
 )
 
 

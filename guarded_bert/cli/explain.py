@@ -1,7 +1,9 @@
 """Usage: guarded-bert explain [RULE]
 
-Shows what a rule means, TensorFlow's own error text, the fix, and when to switch the rule off.
-Without a rule, it lists them all.
+Shows what a rule means, how to fix the fault, and when it is right to switch the rule off. RULE is
+the name in a finding's brackets, as in error[feature-length]. Without RULE, it lists all rules.
+
+  guarded-bert explain feature-length
 """
 
 from __future__ import annotations
@@ -45,11 +47,11 @@ def _page(rule: Rule, heading: str = "") -> str:
         [
             f"{heading}{rule.id}",
             _wrapped(f"{rule.summary} ({rule.severity}). {rule.meaning}"),
-            f"Unguarded, the log says:\n\n{symptoms}"
+            f"Without the guard, the log says:\n\n{symptoms}"
             if symptoms
-            else "Unguarded, nothing is logged.",
+            else "Without the guard, the log has no message for this.",
             _wrapped(f"Fix: {rule.fix}"),
-            _wrapped(f"Switching it off: {rule.switch_off}"),
+            _wrapped(f"When to switch it off: {rule.switch_off}"),
         ]
     )
 

@@ -24,16 +24,16 @@ from .terminal import (
 )
 
 COMMANDS = {
-    "check": "Check records, config, checkpoints and output_dir, without TensorFlow",
-    "pretrain": "Pretrain BERT with run_pretraining.py's flags, guarded",
-    "run": "Run an unmodified script with every guard attached",
-    "convert": "Turn a Hugging Face BERT into a checkpoint, or the other way",
-    "diagnose": "Find the cause of a failure in its log",
-    "inspect": "Show what a record file or a checkpoint holds",
-    "explain": "Show one rule's page, or list the rules",
-    "repair": "Salvage or re-pad records into new files",
-    "manifest": "Record what a healthy data set holds",
-    "demo": "Train a tiny model, then show the guards on damaged copies",
+    "run": "Run your own script with the guard on, in place of `python`",
+    "check": "Check records, a config and checkpoints, without TensorFlow",
+    "pretrain": "Pretrain BERT; takes the flags of the original run_pretraining.py",
+    "convert": "Turn a Hugging Face BERT into a TensorFlow checkpoint, or the other way",
+    "diagnose": "Find the cause of a failure in a job's log",
+    "inspect": "Show what is in record files or in a checkpoint",
+    "explain": "Explain a rule, such as feature-length, or list all rules",
+    "repair": "Copy the intact records of damaged files, or pad records to a new length",
+    "manifest": "Write a list of a data set's files and checksums, to notice later changes",
+    "demo": "Train a tiny model, then show the guard catching four common faults",
 }
 _JOBS = ("run", "pretrain", "demo")  # Their exceptions may be the job's own.
 

@@ -1,8 +1,11 @@
 """Usage: guarded-bert manifest --input_file=PATTERN --manifest=FILE
 
-Reads every record and, if the data is healthy, writes each shard's size, record count, checksum
-and features to a new JSON file. Paths are relative to it, so the data can move. Give the file to
-`check --manifest`, or to the trainer as --guard_manifest.
+Writes a JSON file that lists each record file's size, record count, checksum and features. It reads
+every record first, and writes nothing unless the data is healthy.
+
+Pass the file to `check` as --manifest, or to `pretrain` as --guard_manifest. They then notice a
+file that has gone missing or changed, and `pretrain` starts without reading all the data. Paths are
+stored relative to the manifest, so it can move together with the data.
 """
 
 from __future__ import annotations
@@ -20,8 +23,8 @@ from .terminal import ERRORS_FOUND, OK, UsageError, show
 
 def main(words: Sequence[str]) -> int:
     args = Arguments(__doc__)
-    args.text("input_file", "Record files: globs, separated by commas.")
-    args.text("manifest", "The file to write.")
+    args.text("input_file", "The record files: paths or patterns, separated by commas.")
+    args.text("manifest", "The file to write. It must not exist yet.")
     args.output_format()
     scanning.define(args)
     rest = args.parse(words)

@@ -1,10 +1,14 @@
 """Usage: guarded-bert run [FLAGS] SCRIPT [ARGS]
        guarded-bert run [FLAGS] -m MODULE [ARGS]
 
-Starts Python on an unmodified script, with the guard installed, and passes on its exit code.
-GUARDED_BERT_IGNORE takes rule ids, separated by commas; GUARDED_BERT_DISABLE=1 installs nothing.
+Runs a Python script with the guard on: write `guarded-bert run` where you would write `python`. The
+script needs no changes, and its exit code is passed on. FLAGS go before the script's name.
 
   guarded-bert run run_classifier.py --task_name=cola --do_train ...
+  guarded-bert run --dry_run train.py
+
+To switch rules off, set GUARDED_BERT_IGNORE to their ids, separated by commas. To switch the whole
+guard off, set GUARDED_BERT_DISABLE=1.
 """
 
 from __future__ import annotations
@@ -31,9 +35,20 @@ _LONGEST_QUOTED_COMMAND = 4096
 def main(words: Sequence[str]) -> int:
     """Replaces this process with Python on the script. Raises UsageError if it cannot start."""
     args = Arguments(__doc__)
-    args.switch("tf1", "Make `import tensorflow` give compat.v1, with BERT's part of tf.contrib.")
-    args.switch("dry_run", "Read every record, skip saves, and end before the first training step.")
-    args.text("report", "Keep the JSON report in this file, however the job ends.")
+    args.switch(
+        "tf1",
+        "Run a TensorFlow 1 script on TensorFlow 2. `import tensorflow` then gives tf.compat.v1, "
+        "plus the parts of tf.contrib that BERT uses.",
+    )
+    args.switch(
+        "dry_run",
+        "Check the job without training it: read every record, save no checkpoint, and stop just "
+        "before the first training step.",
+    )
+    args.text(
+        "report",
+        "Write the findings to this JSON file as they come, so that even a killed job leaves them.",
+    )
     command = args.parse_leading(words)
     target, script_arguments = _split_command(command)
     if args.dry_run and guards_disabled():

@@ -10,7 +10,11 @@ from .terminal import UsageError, progress_bar
 
 
 def define(args: Arguments) -> None:
-    args.text("runner", "Scan on this Apache Beam runner. Unknown flags are then Beam's options.")
+    args.text(
+        "runner",
+        "Read the records with this Apache Beam runner. Flags that this command does not know are "
+        "then passed to Beam.",
+    )
 
 
 def reading(args: Arguments, pipeline_args: Sequence[str]) -> Callable[[InputCheck], None]:

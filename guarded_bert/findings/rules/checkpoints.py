@@ -25,9 +25,11 @@ RULES = (
         "checkpoint-format",
         "error",
         "The file is not a name-based TensorFlow checkpoint",
-        meaning="PyTorch, safetensors and HDF5 weights, archives, git-lfs pointers, Hub modules "
-        "and object-based checkpoints cannot initialise a model by variable name.",
-        fix="Unpack, download or convert it, as the finding says.",
+        meaning="BERT's scripts load variables by name from a TensorFlow checkpoint. They "
+        "cannot load PyTorch, safetensors or HDF5 weights, an archive, a git-lfs pointer, a "
+        "Hub module or an object-based checkpoint.",
+        fix="Unpack, download or convert it, as the finding says. `guarded-bert convert` turns "
+        "a Hugging Face BERT into a checkpoint.",
         switch_off="Never.",
         symptoms=("not an sstable (bad magic number)",),
         stands_for=("DataLossError",),
@@ -35,12 +37,12 @@ RULES = (
     Rule(
         "checkpoint-truncated",
         "error",
-        "A checkpoint file is short or absent",
+        "A checkpoint file is cut short or missing",
         meaning="A download or a save did not finish. The index still lists every variable, so "
         "TensorFlow fails only when it restores them, and does not name the file. "
         "Damage to tensors that the run will not read is a warning.",
-        fix="Download or copy the checkpoint again. In output_dir, go back to the newest "
-        "intact checkpoint.",
+        fix="Download or copy the checkpoint again. If it is in the job's output folder, "
+        "resume from the newest intact checkpoint there.",
         switch_off="Never: TensorFlow fails on the same input.",
         symptoms=(
             "Read less bytes than requested",
@@ -52,10 +54,11 @@ RULES = (
         "checkpoint-corrupt",
         "error",
         "A tensor or an index block fails its checksum",
-        meaning="Bytes changed after the save, or the index and the data come from different "
-        "saves. A bad index block silently hides variables.",
-        fix="Download or copy all of the checkpoint's files again. In output_dir, go back "
-        "to the newest intact checkpoint.",
+        meaning="Bytes changed after the save, or the .index and .data files come from "
+        "different saves. If the index is damaged, TensorFlow may leave variables out without "
+        "an error.",
+        fix="Download or copy all of the checkpoint's files again. If it is in the job's "
+        "output folder, resume from the newest intact checkpoint there.",
         switch_off="Never.",
         symptoms=("Checksum does not match: stored", "block checksum mismatch"),
         stands_for=("DataLossError",),
@@ -74,24 +77,31 @@ RULES = (
         "variable-mismatch",
         "error",
         "Variables differ in shape or type from the checkpoint's tensors",
-        meaning="The config describes another model than the checkpoint holds, or the head has "
-        "another number of labels. TensorFlow names only the first variable, and "
-        "through a scope map it can load a wrong shape without a word.",
-        fix="Use the config that came with the checkpoint. To keep a head of another size "
-        "fresh, or to extend a vocabulary, pass fresh_head or grow_vocab to "
-        "init_from_checkpoint, or the matching --guard_ flag to the trainer.",
+        meaning="The config describes another model than the one in the checkpoint, or the "
+        "head has another number of labels. TensorFlow names only the first variable that "
+        "differs. If the assignment map names whole scopes, it may even load a wrong shape "
+        "without an error.",
+        fix="Use the config that came with the checkpoint. To start a new head of another "
+        "size, or to add tokens to the vocabulary, pass fresh_head=True or grow_vocab=True to "
+        "this package's init_from_checkpoint. For `pretrain`, the flags are "
+        "--guard_fresh_head and --guard_grow_vocab.",
         switch_off="Never.",
-        symptoms=("doesn't match with shape of tensor",),
+        symptoms=(
+            "doesn't match with shape of tensor",
+            "Layer weight shape (50, 4) not compatible with provided weight shape (51, 4)",
+        ),
         stands_for=("ValueError",),
     ),
     Rule(
         "weights-not-loaded",
         "error",
         "The checkpoint leaves the encoder, or part of it, random",
-        meaning="The usual assignment map keeps only the names that both sides have, so a "
-        "different scope or spelling loads nothing and says nothing. So does a restore from "
-        "the wrong root, or into a model that is then built again. A new head and variables that "
-        "a model adds are fine; a newly initialised pooler or second encoder is a warning.",
+        meaning="BERT's assignment map keeps only the names that both the model and the "
+        "checkpoint have. If their scopes or spellings differ, nothing loads, and TensorFlow "
+        "does not say so. The same happens when tf.train.Checkpoint is given other attribute "
+        "names than at the save, or when the model is built again after the load. A new head, "
+        "or any other variable that the model adds, is fine. A newly initialised pooler or "
+        "second encoder is a warning.",
         fix="Map the names as the finding says, or use a checkpoint of this model.",
         switch_off="When part of the encoder should be newly initialised. Prefer naming it in "
         "allow_missing.",

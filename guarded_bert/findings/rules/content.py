@@ -6,18 +6,20 @@ RULES = (
     Rule(
         "checkpoint-data-mismatch",
         "warning",
-        "The checkpoint's masked-LM head cannot read the records",
-        meaning="A few rows were masked and run through the checkpoint. It predicts them little "
-        "better than chance, or clearly better with the ids shifted, another activation or "
-        "another number of heads. Such a job trains to the end, and its model is worse.",
+        "The checkpoint cannot predict masked tokens in the records",
+        meaning="The guard masks tokens in a few records and has the checkpoint predict them. "
+        "The result was little better than chance, or it was clearly better with shifted ids, "
+        "another activation or another number of attention heads. So the data or the config "
+        "probably belongs to another model. Such a job trains to the end, but gives a worse "
+        "model.",
         fix="Write the data with the checkpoint's own vocabulary, and use its own config.",
-        switch_off="When you are moving a model to a new vocabulary. `check --noprobe` skips the "
-        "probe, and so does ignoring the rule.",
+        switch_off="When you are moving a model to a new vocabulary. Ignoring the rule skips "
+        "this test, and so does `check --noprobe`.",
     ),
     Rule(
         "casing-mismatch",
         "warning",
-        "The casing of the text is not the vocabulary's",
+        "The text's casing does not match the vocabulary's",
         meaning="An uncased vocabulary turns every word with a capital into [UNK] unless the text "
         "is lower-cased first. A cased model loses information if the text is lower-cased.",
         fix="Write the data again with do_lower_case true for an uncased model, and false for a "
@@ -28,22 +30,25 @@ RULES = (
         "mostly-truncated",
         "warning",
         "Most fine-tuning rows fill the whole length",
-        meaning="The writer cuts a text that does not fit, so the model never sees its end.",
+        meaning="A text that does not fit is cut when the records are written, so the model "
+        "never sees its end.",
         fix="Raise the length and write the data again, or split long texts.",
-        switch_off="When the start of each text is enough, or the model allows no more.",
+        switch_off="When the start of each text is enough, or the length is already the "
+        "model's maximum.",
     ),
     Rule(
         "mostly-padding",
         "note",
         "99% of the rows would fit in half the length or less",
-        meaning="A step costs as much for padding as for text.",
+        meaning="A training step spends as much time on padding as on text, so shorter records "
+        "would train faster.",
         fix="Write the data again at the length that the finding names.",
         switch_off="When other data for the same model needs the length.",
     ),
     Rule(
         "degenerate-labels",
         "warning",
-        "The training labels are all alike, or come in long runs",
+        "The training labels are all the same, or the rows are sorted by label",
         meaning="A model learns nothing from one class. If the records are ordered by label and "
         "the reader's shuffle buffer is smaller than the runs, it sees one class at a time. "
         "Constant next_sentence_labels come from a corpus with a whole document on each line.",
@@ -55,17 +60,18 @@ RULES = (
         "degenerate-text",
         "warning",
         "Most rows are empty, or copies of a few",
-        meaning="The writer probably took the text from the wrong column, such as the label's.",
-        fix="Look at a record with `guarded-bert inspect FILE --vocab_file=V`, and correct the "
-        "writer.",
+        meaning="The script that wrote the records probably took the text from the wrong "
+        "column, such as the label column.",
+        fix="Look at a few records with `guarded-bert inspect FILE --vocab_file=VOCABULARY`, "
+        "and correct that script.",
         switch_off="When you overfit a few rows on purpose.",
     ),
     Rule(
         "train-eval-overlap",
         "warning",
         "Evaluation rows are also training rows",
-        meaning="The score then partly measures what the model has memorised. Below 1% of the "
-        "evaluation rows it is a note.",
+        meaning="The score then partly measures what the model has memorised. If this affects "
+        "under 1% of the evaluation rows, it is only a note.",
         fix="Remove duplicates before splitting the data.",
         switch_off="When you mean to evaluate on training rows.",
     ),

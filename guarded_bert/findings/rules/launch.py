@@ -7,9 +7,9 @@ RULES = (
         "warmup-too-long",
         "warning",
         "Warm-up has more steps than the job",
-        meaning="The learning rate climbs until the job ends, so it never reaches the rate that "
-        "was asked for and never decays. Shortening a job while the warm-up keeps its "
-        "default of 10,000 steps does this.",
+        meaning="The learning rate climbs until the job ends, so it never reaches the rate "
+        "that you asked for, and never decays. This often happens when num_train_steps is "
+        "lowered and num_warmup_steps keeps its default of 10,000.",
         fix="Warm up for about a tenth of the steps.",
         switch_off="For a trial of a few steps, or the first part of a longer schedule.",
     ),

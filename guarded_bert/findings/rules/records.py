@@ -7,12 +7,13 @@ RULES = (
         "feature-length",
         "error",
         "A feature's length differs from what the reader expects",
-        meaning="Lengths are fixed when the data is written. The reader's max_seq_length, "
-        "max_predictions_per_seq and num_cands must equal them in every shard. Lowering "
-        "a flag to save GPU memory does not shorten the records.",
-        fix="If all files agree, pass the lengths that they hold. If a few differ, they are "
-        "left from an earlier run: remove them or write them again. `guarded-bert "
-        "repair` re-pads records to other lengths where only padding is lost.",
+        meaning="A record's lengths are fixed when the data is written, and the reader's "
+        "max_seq_length, max_predictions_per_seq and num_cands must equal them in every "
+        "shard. Lowering a flag to save GPU memory does not shorten the records.",
+        fix="If all files have the same lengths, pass those. If a few files differ, they are "
+        "left over from an earlier run: remove them or write them again. `guarded-bert "
+        "repair` can pad or shorten records to another length, as long as it cuts only "
+        "padding.",
         switch_off="Never: TensorFlow fails on the same input.",
         symptoms=(
             "Key: input_mask.  Can't parse serialized Example.",
@@ -50,8 +51,9 @@ RULES = (
         meaning="The writer was killed or never closed the file, the disk filled up, or a copy "
         "stopped early. TensorFlow does not name the file, and when the cut falls "
         "inside a header it says nothing at all.",
-        fix="Copy or write the file again. `guarded-bert repair` keeps its intact records, "
-        "and with a damage budget the job reads the records before the damage.",
+        fix="Copy or write the file again. Or run `guarded-bert repair`, which keeps its "
+        "intact records. Or give the job a damage budget (`pretrain --guard_damage_budget`), "
+        "and it reads each file up to the damage.",
         switch_off="When the file is still being written and will be whole before the job reads "
         "that far.",
         symptoms=("truncated record at 10035180",),
@@ -61,10 +63,11 @@ RULES = (
         "corrupt-record",
         "error",
         "A record fails its checksum",
-        meaning="Bytes changed after the record was written: a bad disk or copy, or two writers "
-        "on one file. The record is read twice, and a fault that does not repeat is "
-        "only a warning.",
-        fix="Copy or write the file again. `guarded-bert repair` keeps every other record.",
+        meaning="Bytes changed after the record was written, because of a bad disk, a bad copy "
+        "or two writers on one file. The guard reads the record a second time, and only "
+        "warns if it is intact then.",
+        fix="Copy or write the file again. `guarded-bert repair` keeps all the records that "
+        "are intact.",
         switch_off="Never: TensorFlow fails on the same input.",
         symptoms=("corrupted record at 44859",),
         stands_for=("DataLossError",),
@@ -96,12 +99,13 @@ RULES = (
         "undecodable-record",
         "error",
         "A function of the input pipeline fails on a record",
-        meaning="The record parses, and then decode_raw, reshape, parse_tensor or an image decoder "
-        "fails on one of its features. TensorFlow names neither the file nor the feature, so a "
-        "running job looks for the record after the failure.",
+        meaning="The record parses, but then decode_raw, reshape, parse_tensor or an image "
+        "decoder fails on one of its features. TensorFlow names neither the file nor the "
+        "feature, so after the failure the guard searches for the record.",
         fix="Decode the feature with the type and shape that it was written with, or write the "
         "data again without that record.",
-        switch_off="Switching it off only restores TensorFlow's own message.",
+        switch_off="There is no need: the job fails either way, and you would only get "
+        "TensorFlow's own message back.",
         stands_for=("InvalidArgumentError",),
     ),
     Rule(
@@ -109,8 +113,9 @@ RULES = (
         "error",
         "A file cannot be opened or read",
         meaning="Permissions, a broken link or the file system keep the job from reading it.",
-        fix="Fix what the operating system's message names.",
-        switch_off="When the workers can read a file that the client cannot.",
+        fix="Fix the problem that the finding quotes from the operating system.",
+        switch_off="When the workers can read the file, and only the machine that starts the "
+        "job cannot.",
         symptoms=("Permission denied",),
         stands_for=("PermissionDeniedError",),
     ),
@@ -118,9 +123,10 @@ RULES = (
         "compressed-input",
         "warning",
         "Record files are compressed with gzip, zlib or Snappy",
-        meaning="The guarded builders read such files, but the original input functions do not. "
-        "TensorFlow 1.15 reads only the first member of a concatenated gzip file.",
-        fix="Use the guarded builders, pass compression_type to TFRecordDataset, or "
+        meaning="The input functions of this package (input_fn_builder and "
+        "file_based_input_fn_builder) read such files, but BERT's own do not. TensorFlow 1.15 "
+        "also reads only the first part of a file that was made by joining gzip files.",
+        fix="Pass compression_type to TFRecordDataset, use this package's input functions, or "
         "decompress the files.",
         switch_off="When every reader of the data handles compression.",
         symptoms=("corrupted record at 0",),
@@ -130,7 +136,8 @@ RULES = (
         "error",
         "A file's compression differs from the reader's",
         meaning="TFRecordDataset does not detect compression; it uses the one it is given.",
-        fix="Set compression_type to what the files have, or use the guarded builders.",
+        fix="Set compression_type to what the files have, or use this package's "
+        "input_fn_builder, which detects it.",
         switch_off="Never: TensorFlow fails on the same input.",
         symptoms=(
             "corrupted record at 0",
@@ -156,10 +163,12 @@ RULES = (
         "no-records",
         "error",
         "The input yields no batch",
-        meaning="The files hold no record, or fewer than one batch that is then dropped. A "
-        "repeating input hangs, and an evaluation reports 0.0. Some empty shards among "
-        "full ones are fine. In a loop of the script's own it is a warning.",
-        fix="Check that the writer found its text and finished, or lower the batch size.",
+        meaning="The files hold no records, or too few to fill one batch when the remainder is "
+        "dropped. An input that repeats then hangs, and an evaluation reports 0.0. A few "
+        "empty shards among full ones are fine. In a training loop that you wrote yourself, "
+        "this is only a warning.",
+        fix="Check that the script that wrote the records found its text and finished, or "
+        "lower the batch size.",
         switch_off="When an empty input is expected.",
     ),
     Rule(
@@ -174,18 +183,20 @@ RULES = (
         "missing-shard",
         "warning",
         "Numbered shards have a gap",
-        meaning="Names such as `-00003-of-00008` say how many shards there are, and some are "
-        "not in the input. It is an error where `guarded-bert repair` was stopped before it had "
-        "filled the folder.",
-        fix="Write or copy the missing shards, or widen the pattern.",
+        meaning="Names such as `-00003-of-00008` say how many shards there should be, and some "
+        "of them are missing. It is an error if the folder is the output of a `guarded-bert "
+        "repair` that did not finish.",
+        fix="Write or copy the missing shards. After an unfinished repair, run the same "
+        "command again.",
         switch_off="When training on a subset on purpose.",
     ),
     Rule(
         "input-changed",
         "warning",
         "An input file changed while it was being read",
-        meaning="Something is still writing or copying it. The file is read again, and a job is "
-        "never stopped over what it then holds. One that keeps changing is not checked.",
+        meaning="Something is still writing or copying the file. The guard reads it again, and "
+        "does not stop the job for anything that it finds there. If the file keeps changing, "
+        "it is not checked.",
         fix="Wait for the writer, or have it write under another name and then rename the file.",
         switch_off="When the data is replaced during training on purpose.",
     ),
@@ -194,33 +205,42 @@ RULES = (
         "error",
         "An id, position, label or weight is outside its bounds",
         meaning="Token ids must be below vocab_size, segment ids below type_vocab_size, "
-        "positions below the length and labels below the class count. All must fit "
-        "int32, and weights must be finite and not negative. A CPU raises an error for "
-        "some of these; a GPU or TPU continues with wrong values. A label of -1 or -100 "
-        "usually marks padding, which the loss must mask or ignore.",
-        fix="Use the config and the vocabulary that the data was made with, or write the "
-        "data again.",
-        switch_off="For `check`, when the pipeline maps the values into range after parsing. A "
-        "running job computes the index as its step does.",
-        symptoms=("indices[5] = 30522 is not in [0, 28996)",),
+        "positions below the sequence length, and labels below the number of classes. All of "
+        "them must fit in an int32, and weights must be finite and not negative. On a CPU, "
+        "TensorFlow raises an error for some of these. On a GPU or TPU it goes on with wrong "
+        "values.",
+        fix="Find out what the values are before you enlarge a table or a head, since that "
+        "silences the error whatever its cause. Token ids in the segment table mean that two "
+        "inputs are swapped. Labels from 1 to N need 1 subtracted. A label of -1 or -100 "
+        "marks padding, which the loss must ignore. Ids beyond the word table usually come "
+        "from another model's vocabulary.",
+        switch_off="For `check`, when your input pipeline maps the values into range after "
+        "parsing. Under `run` this is not needed, because the guard then checks the index "
+        "that the model really gets.",
+        symptoms=(
+            "indices[5] = 30522 is not in [0, 28996)",
+            "input_ids (30522) must be smaller than the embedding layer's input dimension (28996)",
+        ),
         stands_for=("InvalidArgumentError",),
     ),
     Rule(
         "row-layout",
         "error",
-        "Candidates and length match the data only as a product",
-        meaning="Features of [num_cands, max_seq_length] are stored flat, so 32 x 64 parses as "
-        "well as 64 x 32 does, and the model trains on rows cut in the wrong places.",
-        fix="Pass the split that the data was written with.",
+        "num_cands and max_seq_length split the records in the wrong places",
+        meaning="A feature of shape [num_cands, max_seq_length] is stored as one flat list. So "
+        "data written as 32 x 64 also parses as 64 x 32, and the model then trains on "
+        "scrambled rows.",
+        fix="Pass the num_cands and max_seq_length that the data was written with.",
         switch_off="When the rows really have no [CLS] at the start and no padding at the end.",
     ),
     Rule(
         "malformed-sequence",
         "warning",
         "A mask or a prediction does not fit its sequence",
-        meaning="input_mask should be ones and then zeros, and no weighted prediction should "
-        "point into the padding. Large inputs are sampled for this rule.",
-        fix="Fix the writer's padding.",
+        meaning="input_mask should be ones followed by zeros, and a masked-LM position with a "
+        "weight above 0 should not point into the padding. In a large input, only a sample of "
+        "the records is checked for this.",
+        fix="Fix the padding in the script that writes the records.",
         switch_off="When the data is padded on the left or packed on purpose.",
     ),
     Rule(
@@ -237,21 +257,21 @@ RULES = (
         "manifest-mismatch",
         "error",
         "The files differ from their manifest",
-        meaning="A shard is gone, or holds other records than when the manifest was written. No "
-        "reader can see a cut between two records. An input file that the manifest "
-        "does not list is a warning.",
+        meaning="A shard is missing, or its records have changed since the manifest was "
+        "written. Only a manifest can show that a file was cut exactly between two records. "
+        "An input file that the manifest does not list is a warning.",
         fix="Restore the files. If they were changed on purpose, write a new manifest.",
-        switch_off="Do not; run without the manifest instead.",
+        switch_off="Never: run without the manifest instead.",
         stands_for=("DataLossError",),
     ),
     Rule(
         "repair-refused",
         "error",
         "A repair would overwrite a file or lose tokens",
-        meaning="Repair never replaces a file, and it shortens records only where padding alone "
-        "is cut. It re-pads a feature of no known layout only if the records show how it is "
-        "padded. All this is checked before anything is written.",
-        fix="Choose an empty output folder, or a length that holds every record.",
+        meaning="`repair` never replaces a file, and never cuts anything but padding from a "
+        "record. It also refuses to pad a feature that it does not know, unless the records "
+        "show which value pads it. It checks all this before it writes anything.",
+        fix="Choose an empty output folder, or a length that is enough for the longest record.",
         switch_off="It cannot be switched off.",
     ),
 )

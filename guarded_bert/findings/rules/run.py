@@ -7,11 +7,12 @@ RULES = (
         "init-checkpoint-ignored",
         "error",
         "A leftover checkpoint in output_dir overrides init_checkpoint",
-        meaning="Estimator restores from output_dir whenever a checkpoint is there, although "
-        "the log says *INIT_FROM_CKPT*. A run that crashes leaves one at step 0. It is "
-        "an error when those weights differ from init_checkpoint's; at a later step it "
-        "is a normal resume, and a note.",
-        fix="Use a new output_dir, or move the leftover away.",
+        meaning="If output_dir holds a checkpoint, Estimator restores that one and ignores "
+        "init_checkpoint, even though the log says *INIT_FROM_CKPT*. A run that crashes early "
+        "leaves such a checkpoint, at step 0. It is an error if that checkpoint's weights "
+        "differ from init_checkpoint's. A checkpoint of a later step is a normal resume, and "
+        "gets only a note.",
+        fix="Use a new output_dir, or move the old checkpoint away.",
         switch_off="When the step-0 weights are the ones you want.",
         symptoms=("Restoring parameters from output/model.ckpt-0",),
     ),
@@ -19,12 +20,13 @@ RULES = (
         "resume-mismatch",
         "error",
         "output_dir holds a checkpoint that this model cannot resume",
-        meaning="It comes from another model or task, or it is a pretrained model without "
-        "optimizer slots. The error is often blamed on init_checkpoint, which is not "
-        "even read. An object-based restore from the folder that the job saves to does not fail: "
-        "it leaves the other weights random.",
+        meaning="The checkpoint comes from another model or task, or it is a pretrained model "
+        "without the optimizer's variables. TensorFlow's error seems to be about "
+        "init_checkpoint, but that is not even read. With tf.train.Checkpoint there is no "
+        "error at all: the weights that do not match stay random.",
         fix="Use a new output_dir, and pass pretrained weights as init_checkpoint.",
-        switch_off="When an object-based job changes its model within one folder on purpose.",
+        switch_off="When a job that uses tf.train.Checkpoint changes its model on purpose, and "
+        "keeps its folder.",
         symptoms=(
             "Assign requires shapes of both tensors to match",
             "Key bert/embeddings/LayerNorm/beta/adam_m not found in checkpoint",
@@ -35,11 +37,12 @@ RULES = (
         "nothing-to-train",
         "warning",
         "The job has no step to take",
-        meaning="output_dir has already reached the last step: num_train_steps is the step to "
-        "stop at, not a number of further steps. It is an error when the count itself is 0, as "
-        "with fewer examples than one batch, since Estimator refuses that.",
+        meaning="The checkpoint in output_dir has already reached num_train_steps, which is "
+        "the step to stop at and not a number of further steps. It is an error if the number "
+        "of steps is itself 0, as happens with fewer examples than one batch, because "
+        "Estimator refuses that.",
         fix="Ask for more steps, or use a new output_dir.",
-        switch_off="When finished jobs are restarted as a matter of course.",
+        switch_off="When your scheduler routinely restarts jobs that have finished.",
         symptoms=(
             "Skipping training since max_steps has already saved.",
             "Must specify max_steps > 0",
@@ -61,10 +64,11 @@ RULES = (
         "invalid-config",
         "error",
         "The model config cannot be used",
-        meaning="It is not a JSON object, a key is missing, misspelt or of the wrong type, or "
-        "the heads do not divide the width. Extra keys are fine, unless they show "
-        "another model than BERT, as model_type can: `pretrain` and `convert` refuse that, and "
-        "`check` warns.",
+        meaning="The file is not a JSON object; or a key is missing, misspelt or of the wrong "
+        "type; or hidden_size is not a multiple of num_attention_heads. Extra keys are fine, "
+        "unless they show that the model is not a BERT, as model_type can. `pretrain` and "
+        "`convert` refuse such a config, and `check` warns. `convert` also refuses a config "
+        "that contradicts the bert_config.json beside the checkpoint.",
         fix="Correct the key or the line that the finding names.",
         switch_off="When the model is not BERT and reads the keys differently.",
         symptoms=("is not a multiple of the number of attention heads", "JSONDecodeError"),
@@ -84,11 +88,12 @@ RULES = (
         "vocab-mismatch",
         "error",
         "The vocabulary does not fit the config",
-        meaning="It has more tokens than vocab_size, or lacks [UNK], [CLS], [SEP] or [MASK]. It "
-        "is a warning when the records have [CLS] or [MASK] at other ids than the vocabulary, or "
-        "when `convert` finds a tokenizer that vocab.txt cannot express. A "
-        "vocab_size above the number of tokens is fine.",
-        fix="Use the vocabulary and the config of one and the same model.",
+        meaning="The vocabulary has more tokens than vocab_size, has blank lines that shift "
+        "its ids, or lacks [UNK], [CLS], [SEP] or [MASK]. It is a warning if the records use "
+        "other ids for [CLS] or [MASK] than the vocabulary does. A vocab_size above the "
+        "number of tokens is fine, but `convert` warns if the tokens fill under half of the "
+        "table. It also warns if the model's tokenizer splits text differently from BERT's.",
+        fix="Use the vocabulary and the config that came with the model.",
         switch_off="When the tokenizer has other special tokens.",
         symptoms=("KeyError: '[CLS]'",),
     ),
@@ -98,15 +103,17 @@ RULES = (
         "A row's label is not one that the script knows",
         meaning="The script turns labels into numbers with a fixed table, and ends in a bare "
         "KeyError. The usual causes are a header row, labels counted from 1, and a wrong column.",
-        fix="Give the file the script's labels, or the script the file's.",
-        switch_off="Switching it off only restores Python's own message.",
+        fix="Remove the header row, or change the labels in the file or in the script so that "
+        "they match.",
+        switch_off="There is no need: the job fails either way, and you would only get "
+        "Python's own message back.",
         symptoms=("label_map[example.label] KeyError: 'label'",),
         stands_for=("KeyError",),
     ),
     Rule(
         "unknown-flag",
         "warning",
-        "A flag is not one that the program knows",
+        "The program does not know one of its flags",
         meaning="The original scripts ignore unknown flags, so a mistyped --init_checkpoint "
         "trains from random weights.",
         fix="Correct the spelling, or drop the flag.",
@@ -115,9 +122,9 @@ RULES = (
     Rule(
         "output-not-writable",
         "error",
-        "output_dir cannot take a checkpoint",
+        "A checkpoint cannot be saved in output_dir",
         meaning="The folder cannot be written, or its disk has no room for one checkpoint. "
-        "Folders on remote file systems are not probed.",
+        "Folders on remote file systems are not checked for this.",
         fix="Choose another output_dir, or free some space.",
         switch_off="When the file system misreports its free space.",
         symptoms=("No space left on device",),
@@ -126,8 +133,9 @@ RULES = (
         "tpu-local-path",
         "error",
         "A remote TPU is given local paths",
-        meaning="A TPU node reads records and checkpoints itself and cannot see the client's "
-        "disk. A TPU VM, named `local`, can.",
+        meaning="A TPU node reads records and checkpoints itself, and cannot see the disk of "
+        "the machine that starts the job. On a TPU VM, where the TPU's name is `local`, local "
+        "paths are fine.",
         fix="Put the records, init_checkpoint and output_dir in a bucket.",
         switch_off="When the TPU hosts mount the same paths.",
         symptoms=("File system scheme '[local]' not implemented",),
@@ -147,10 +155,10 @@ RULES = (
         "input-ended-early",
         "error",
         "The input ended before the job did",
-        meaning="TensorFlow takes any OutOfRangeError for the end of the data, stops, and exits "
-        "0. A one-pass evaluation or prediction that reaches its end is fine. It is a warning "
-        "where the number of steps may be an upper limit, as Estimator's, unless damage ended the "
-        "input or it gave no batch.",
+        meaning="TensorFlow treats any OutOfRangeError as the end of the data, so the job "
+        "stops early and exits with 0. An evaluation or prediction that reads its input once "
+        "is fine. Estimator's steps and max_steps may be meant as upper limits, so there it "
+        "is only a warning, unless the input ended on a damaged file or gave no batch at all.",
         fix="Repeat the training input, or ask for fewer steps.",
         switch_off="When steps_per_epoch is only an upper limit.",
         symptoms=(
@@ -163,8 +171,8 @@ RULES = (
         "input-stalled",
         "warning",
         "No step has ended for a long time",
-        meaning="An input that repeats over nothing, or a file system that hangs, looks like a "
-        "slow run.",
+        meaning="The job may be hanging, which looks just like a slow run. The usual causes "
+        "are an empty input with repeat(), and a file system that does not answer.",
         fix="Check the input files and their storage.",
         switch_off="When steps really are that slow. Prefer raising Policy.stall_seconds.",
     ),
@@ -172,23 +180,27 @@ RULES = (
         "nan-loss",
         "error",
         "The loss became NaN",
-        meaning="The finding gives the step, and the cause that the evidence shows: weights that "
-        "were NaN already, a NaN in the input, one bad batch after a steady loss, or a loss that "
-        "grew first. Otherwise it lists the suspects, and what the checks rule out.",
+        meaning="The finding gives the step at which it happened, and the cause if the guard "
+        "can tell: weights that were already NaN, a NaN in the input, one bad batch after a "
+        "steady loss, or a loss that grew until it diverged. Otherwise it lists the possible "
+        "causes, and those that the checks have ruled out.",
         fix="Follow the finding, and resume from a checkpoint before the NaN. A lower learning "
         "rate or a longer warm-up helps only if training diverged.",
-        switch_off="Switching it off only restores TensorFlow's own message.",
+        switch_off="There is no need: the job fails either way, and you would only get "
+        "TensorFlow's own message back.",
         symptoms=("NaN loss during training.", "Invalid loss, terminating training"),
     ),
     Rule(
         "out-of-memory",
         "error",
         "The device or the machine ran out of memory",
-        meaning="On a GPU or TPU, the batch and the model do not fit. When Slurm, Kubernetes or "
-        "the kernel kills the job, it is the machine's memory, and only `diagnose` can say so.",
+        meaning="On a GPU or TPU, the batch and the model do not fit in the device's memory. "
+        "If Slurm, Kubernetes or the kernel killed the job, the machine's own memory ran out. "
+        "A killed job can report nothing, so run `diagnose` on its log.",
         fix="For the device, lower the batch size; lowering max_seq_length needs data of that "
         "length. For the machine, ask for more memory or use a smaller shuffle buffer.",
-        switch_off="Switching it off only restores TensorFlow's own message.",
+        switch_off="There is no need: the job fails either way, and you would only get "
+        "TensorFlow's own message back.",
         symptoms=(
             "OOM when allocating tensor with shape",
             "Detected 1 oom-kill event",
@@ -209,15 +221,16 @@ RULES = (
         "tensorflow-version",
         "error",
         "TensorFlow cannot be imported, or the script needs another version",
-        meaning="TensorFlow is missing, or fails beside another package, most often NumPy or "
-        "protobuf. pip does not prevent that: 2.22 allows NumPy 2.6 and 1.15 allows protobuf 4, "
-        "and neither pair imports. Where a log lacks the versions, `diagnose` gives the ranges "
-        "that fail in that way. Or the script uses a name that is gone: tf.contrib and the "
-        "top-level 1.x names went with TensorFlow 2.0, and Estimator with 2.16.",
+        meaning="There are two causes. First, TensorFlow is missing, or cannot be imported "
+        "with the installed version of another package, most often NumPy or protobuf. pip "
+        "allows such pairs: TensorFlow 2.22 with NumPy 2.6, and 1.15 with protobuf 4. Second, "
+        "the script uses a name that this TensorFlow no longer has. tf.contrib and the "
+        "top-level 1.x names were removed in 2.0, and Estimator in 2.16.",
         fix="For a failed import, run the `pip` command in the finding. For a missing name, try "
         "`guarded-bert run --tf1 SCRIPT`. Otherwise use TensorFlow 1.15 on Python 3.7 for "
         "tf.contrib, or 2.15 on Python 3.9 to 3.11 for Estimator.",
-        switch_off="Switching it off only restores Python's own message.",
+        switch_off="There is no need: the job fails either way, and you would only get "
+        "Python's own message back.",
         symptoms=(
             "module 'tensorflow' has no attribute 'contrib'",
             "module 'tensorflow' has no attribute 'estimator'",
@@ -231,10 +244,11 @@ RULES = (
         "unchecked",
         "warning",
         "Something went unchecked",
-        meaning="The guard could not see into it, it is beyond a stated limit, the scan budget "
-        "ran out, or the guard itself failed. The job goes on, and the coverage is "
-        "marked incomplete.",
+        meaning="The guard could not check part of the job. That part may be code that it "
+        "cannot analyse, a file above its size limits, or data that it had no time to read; "
+        "or the guard itself failed. The job goes on, and the report's coverage is marked "
+        "incomplete.",
         fix="The finding says how to get it checked, where there is a way.",
-        switch_off="When you know what it is and have checked it otherwise.",
+        switch_off="When you have checked that part in another way.",
     ),
 )
