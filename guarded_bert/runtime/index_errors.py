@@ -43,7 +43,7 @@ def trace(symptom: Finding, job: JobState, variables: Iterable[Variable], flags:
     size, value = symptom.expected, symptom.found
     if not isinstance(size, int):
         return symptom
-    tables = [v for v in variables if len(v.shape or ()) == 2 and "kernel" not in v.shown]
+    tables = _tables_among(variables)
     if IDS_ASSERTION in symptom.message:
         stale = _stale_bound(symptom, tables)
         if stale:
@@ -80,6 +80,16 @@ def trace(symptom: Finding, job: JobState, variables: Iterable[Variable], flags:
         help, note = advice_for(with_sample(index, holder.sample), flags)
         notes.append(note)
     return dataclasses.replace(holder.place, name=holder.name, notes=tuple(notes), help=help)
+
+
+def _tables_among(variables: Iterable[Variable]) -> list[Variable]:
+    """Returns the matrices that are neither a dense layer's nor an optimizer's slot."""
+    matrices = {v.shown: v for v in variables if len(v.shape or ()) == 2}
+    return [
+        matrix
+        for name, matrix in matrices.items()
+        if "kernel" not in name and name.rpartition("/")[0] not in matrices
+    ]
 
 
 def _rows(table: Variable) -> int:

@@ -175,3 +175,16 @@ def test_our_own_finding_keeps_its_place_and_its_help(line_break):
     fields = ("rule", "message", "path", "record", "offset", "help")
     assert [getattr(first, name) for name in fields] == [said[name] for name in fields]
     assert list(first.notes[:-1]) == said["notes"] and second.path is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'input_ids (Tensor("bert/embeddings/Max:0", shape=(), dtype=int32)) must be smaller than '
+        "the embedding layer\\'s input dimension (50).",
+        "input_ids must be smaller than the embedding layer's input dimension (got 51 >= 50)",
+    ],
+)
+def test_the_assertion_of_transformers_in_a_log(text):
+    (finding,) = diagnose([text])
+    assert (finding.name, finding.expected) == ("input_ids", 50) and "resize_" in finding.help

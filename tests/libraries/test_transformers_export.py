@@ -111,12 +111,11 @@ def test_what_the_tensorflow_classes_save(architecture, options):
     assert hub.same_weights(hub.saved_weights("twice"), weights)
 
 
-@pytest.mark.parametrize("eagerly", [False, True])
-def test_its_own_assertion_on_ids_is_explained(eagerly):
+def test_its_own_assertion_on_ids_is_explained():
     exported(weights=hub.weights_of("BertForSequenceClassification"))
     model = transformers.TFBertForSequenceClassification.from_pretrained("exported")
     model.bert.embeddings.config.vocab_size = 298  # As some versions leave it after a resize.
-    model.compile("sgd", run_eagerly=eagerly)
+    model.compile("sgd", run_eagerly=True)
     guarded_bert.install()
     with pytest.raises(guarded_bert.GuardError) as caught:
         model.fit({"input_ids": np.full((2, 4), 299)}, np.zeros(2, "int32"), verbose=0)

@@ -104,7 +104,7 @@ def test_an_index_error_is_traced_whatever_lies_between(value, name, note):
 
     input = Input(Policy(), TRAIN, arrays=[np.arange(90), np.arange(90) % 3], names=["ids", "y"])
     monitor = start(Process(Script()))
-    weights = {"t": Variable("words", (50, 4))}
+    weights = {name: Variable(name, (50, 4)) for name in ("words", "words/Adam", "dense/kernel")}
     monitor.before_step(Step(TRAIN, [Feed(input, Unknown(), {IDS: 0})], weights))
     with pytest.raises(GuardError) as caught:
         monitor.on_error(OpError(f"indices[3] = {value} is not in [0, 50)"))
