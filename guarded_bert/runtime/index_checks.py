@@ -133,7 +133,7 @@ def _describe(violation: Violation, place: Finding, flags: Flags, key: object) -
         advice = Advice(_help_if_negative(violation))
     else:
         advice = _advice_if_high(violation, place.name or "", flags, key)
-    changed_by = f", with {listing(op.computed_by)}" if op.computed_by else ""
+    changed_by = f"the ops that change it: {listing(op.computed_by)}" if op.computed_by else ""
     return dataclasses.replace(
         place,
         message=f"{clip(place.name or '')} holds {value}{place.message}, but {complaint}",
@@ -141,7 +141,8 @@ def _describe(violation: Violation, place: Finding, flags: Flags, key: object) -
         found=value,
         notes=(
             _ROLES[op.kind].format(op.table),
-            f"the step turns it into {index}{changed_by}" if value != index else "",
+            f"the step turns it into {index}" if value != index else "",
+            changed_by if value != index else "",
             advice.note,
             *place.notes,
         ),

@@ -49,7 +49,7 @@ class Rows(abc.ABC):
 
     @abc.abstractmethod
     def sample(self, component: int) -> Array | None:
-        """Returns values of a component from all over the input, or None if it is computed."""
+        """Returns values of a component from many rows, or None if they cannot be had."""
 
     @abc.abstractmethod
     def batches(self, rows: Sequence[Any]) -> Iterable[Element]:
@@ -177,9 +177,14 @@ class RecordRows(Rows):
 
     def sample(self, component: int) -> Array | None:
         name = self.feature(component)
-        if name is None:
+        if name is not None:
+            return [value for row in sample(self._files, MIB, MIB) for value in row.values(name)]
+        try:
+            batches = list(self.replay(next(self.chunks(), [])) or ())
+        except PipelineFailed:
             return None
-        return [value for row in sample(self._files, MIB, MIB) for value in row.values(name)]
+        parts = [batch[component] for batch in batches if batch[component] is not None]
+        return numpy.concatenate([numpy.ravel(part) for part in parts]) if parts else None
 
     def _feature_extremes(self, name: str) -> list[Extreme]:
         """Returns a feature's lowest and highest value in all files, if any file has one."""
