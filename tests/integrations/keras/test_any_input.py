@@ -137,7 +137,7 @@ def test_the_index_is_computed_as_the_step_computes_it(keras, kind, log):
     shifted = guard(model_of(keras, lambda ids: ids + 1))
     finding = finding_of(lambda: fit(keras, shifted, kind), "value-out-of-range")
     assert finding["found"] == 49 and "the step turns it into 50" in finding["notes"]
-    assert "the ops that change it: AddV2" in finding["notes"]
+    assert "the ops that change it: AddV2" in " ".join(finding["notes"])
 
 
 def test_a_computed_id_from_a_list_of_files_is_found_before_the_first_step(keras):
