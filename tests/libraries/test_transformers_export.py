@@ -87,7 +87,8 @@ def test_the_last_step_of_getting_started():
     assert 0 < ast.literal_eval(done.stdout.splitlines()[-1])["loss"] < 1
     assert os.path.exists("classifier/config.json")
     assert command("convert", "classifier", "--output_dir=tuned").code == 0
-    assert "its head has 2 labels" in command("inspect", "tuned").out
+    labels = transformers.AutoConfig.from_pretrained("classifier").num_labels
+    assert f"its head has {labels} label" in command("inspect", "tuned").out
 
 
 @pytest.mark.parametrize(
