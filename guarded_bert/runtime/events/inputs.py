@@ -135,6 +135,7 @@ class IndexOp(NamedTuple):
     allows_negative: bool = False  # A one-hot gives zeros for it.
     may_be_masked: Callable[[], bool] = _never  # For a one-hot.
     extent: Extent = Extent.ROW
+    computed_by: tuple[str, ...] = ()  # The types of the ops that change the sources' values.
 
 
 class IndexRange(NamedTuple):
