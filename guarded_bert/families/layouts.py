@@ -48,6 +48,11 @@ class Layout(NamedTuple):
         return list(dict.fromkeys(dims))
 
     @property
+    def choices(self) -> list[str]:
+        """The features that say which candidate is right. A writer may always put that first."""
+        return [slot.name for slot in self.slots if slot.below == CANDIDATES]
+
+    @property
     def required(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.read == ALWAYS]
 

@@ -66,7 +66,8 @@ def probe(prefix: str, config: BertConfig | None, records: InputCheck) -> Report
 def check_array_rows(feed: Feed, flags: Flags) -> Iterator[Finding]:
     """Yields the findings on arrays whose labels are all equal, or whose rows' lengths are off."""
     input, tokens, label = feed.input, _token_component(feed), _label_component(feed)
-    if label is not None and input.mode == TRAIN:
+    # A script may take its classes in turn, one to a batch.
+    if label is not None and input.mode == TRAIN and not input.is_one_batch:
         labels, ends = input.arrays[label], ArrayRows(input).extremes(label) or ()
         if len({end.value for end in ends}) == 1 and len(labels) >= FEWEST_ROWS:
             name, value = input.name_of(label), labels.flat[0].item()

@@ -126,6 +126,12 @@ def test_one_class_is_wrong_only_for_training():
     assert findings(labelled(sentences(50), [1] * 49 + [0]), *TRAINING) == []
 
 
+def test_the_right_candidate_may_always_be_the_first():
+    records = [{**record, "label_id": [0]} for record in data.records(50, "zeshel")]
+    sizes = [f"--max_seq_length={data.LENGTH}", f"--num_cands={data.CANDIDATES}"]
+    assert findings(records, "--layout=zeshel", *sizes, "--do_train") == []
+
+
 @pytest.mark.parametrize("form", ["plain", "gzip", "remote"])
 @pytest.mark.parametrize(("count", "classes"), [(400, 2), (15000, 20)])
 def test_ordered_by_label(count, classes, form):

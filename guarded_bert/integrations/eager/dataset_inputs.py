@@ -9,7 +9,7 @@ from typing import Any
 from ...findings import Policy
 from ...records.expectation import UNREAD, Gap
 from ...runtime.events import Input
-from ..compat import datasets
+from ..compat import datasets, row_order
 from ..graph.pipeline import Pipeline, only_looked_at
 from ..guard import Guard
 from ..tf_data.inputs import describe_dataset
@@ -26,7 +26,9 @@ def described(guard: Guard, dataset: Any) -> Input:
     """Returns what a dataset's graph shows of it. Make an `unchecked_copy` for each use."""
     known = guard.state(_Inputs).described
     if dataset not in known:
-        known[dataset] = describe_dataset(Input(guard.policy), dataset)
+        input = known[dataset] = describe_dataset(Input(guard.policy), dataset)
+        if input.arrays:
+            input.is_one_batch = row_order.is_one_batch(datasets.datasets_behind(dataset)[0])
     return known[dataset]
 
 

@@ -13,6 +13,8 @@ from ..guard import Guard
 from ..tf_data.inputs import describe_arrays
 from .dataset_inputs import described
 
+_KERAS_BATCH = 32
+
 
 def describe_inputs(
     guard: Guard, policy: Policy, mode: str, arguments: Mapping[str, Any]
@@ -22,6 +24,8 @@ def describe_inputs(
     passes = arguments.get("epochs", 1) - arguments.get("initial_epoch", 0)
     parts = [arguments.get(name) for name in ("x", "y", "sample_weight")]
     input = _describe(guard, Input(policy, mode, steps=steps * passes if steps else None), parts)
+    if input.arrays and not datasets.datasets_behind(parts[0]):
+        input.is_one_batch = _row_count(input) <= (arguments.get("batch_size") or _KERAS_BATCH)
     data, share = arguments.get("validation_data"), arguments.get("validation_split")
     blank = Input(policy, EVALUATE, steps=arguments.get("validation_steps"), is_validation=True)
     if data is None:

@@ -9,7 +9,7 @@ import math
 import random
 from typing import Iterator, Sequence
 
-from ...families.layouts import PRETRAINING
+from ...families.layouts import PRETRAINING, layout_with
 from ...families.text_features import NEXT_SENTENCE
 from ...findings import Finding
 from ...findings.text import plural
@@ -34,6 +34,9 @@ def check_labels(
     if not label or reader.mode != TRAIN:  # Data to predict on has a made-up label.
         return
     if reader.blended:  # Each class may have files of its own.
+        return
+    layout = layout_with(sample[0].features) if sample else None
+    if layout and label in layout.choices:  # One set of weights scores each, whatever its place.
         return
     summaries = [file.known.features.get(label) for file in files]
     ends = {end.value for each in summaries if each for r in each.ranges.values() for end in r}
