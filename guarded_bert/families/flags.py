@@ -19,6 +19,7 @@ STEPS = Setting(
     "num_train_steps", "the number of steps", "^(num_|max_|total_)?(train_|training_)?steps$"
 )
 WARMUP_STEPS = Setting("num_warmup_steps", "the number of warm-up steps", "warm")
+LEARNING_RATE = Setting("learning_rate", "the learning rate", "rate|(^|_)lr($|_)")
 TRAIN_BATCH = Setting("train_batch_size", "the training batch size", "batch")
 EVAL_BATCH = Setting("eval_batch_size", "the evaluation batch size", "batch")
 PREDICT_BATCH = Setting("predict_batch_size", "the prediction batch size", "batch")

@@ -15,6 +15,7 @@ ANSWER_STARTS, ANSWER_ENDS = "start_positions", "end_positions"
 PREDICTED_AT, PREDICTED_IDS = "masked_lm_positions", "masked_lm_ids"
 PREDICTION_WEIGHTS, NEXT_SENTENCE = "masked_lm_weights", "next_sentence_labels"
 
+VOCABULARY_NAME = "vocab.txt"  # In the folder of a released model.
 FINE_TUNING_BUFFER = 100  # The records that BERT's fine-tuning reader shuffles.
 
 

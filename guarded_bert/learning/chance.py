@@ -1,0 +1,34 @@
+"""The loss and the accuracy of a model that ignores its input."""
+
+from __future__ import annotations
+
+import math
+from typing import Collection, NamedTuple, Sequence
+
+
+class Chance(NamedTuple):
+    """What a model scores if it always predicts the frequencies of the labels, or their mean."""
+
+    loss: float
+    error: float = 0.0  # The standard error of `loss`, if only some of the labels were counted.
+    accuracy: float | None = None
+
+    @classmethod
+    def of_counts(cls, counts: Collection[int], *, is_sample: bool) -> Chance | None:
+        """Returns chance for a cross-entropy, or None if fewer than two classes occur."""
+        total = sum(counts)
+        shares = [count / total for count in counts if count]
+        if len(shares) < 2:
+            return None
+        entropy = -sum(share * math.log(share) for share in shares)
+        if not is_sample:
+            return cls(entropy, 0.0, max(shares))
+        variance = sum(share * (math.log(share) + entropy) ** 2 for share in shares)
+        # A sample misses rare classes. This is Miller and Madow's estimate of what that takes off.
+        bias = (len(shares) - 1) / (2 * total)
+        return cls(entropy + bias, math.sqrt(variance / total) + bias, max(shares))
+
+
+def uniform_loss(classes: Sequence[int]) -> float | None:
+    """Returns the sum of the cross-entropies of uniform guesses, or None if there are none."""
+    return sum(math.log(count) for count in classes if count > 1) or None

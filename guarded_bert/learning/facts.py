@@ -1,0 +1,84 @@
+"""What is known of a run beside its losses. None stands for unknown."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple, Sequence
+
+from ..findings import Finding, Flags
+from .chance import Chance
+from .curve import Curve
+
+SPARSE, ONE_HOT_LABELS, BINARY = "sparse", "one-hot", "binary"  # The kinds of cross-entropy.
+SQUARED_ERROR, OTHER_ERROR = "squared error", "other error"
+CROSS_ENTROPIES = (SPARSE, ONE_HOT_LABELS, BINARY)
+
+
+class Objective(NamedTuple):
+    """A step's loss and metrics."""
+
+    kind: str | None = None  # One of those above, if the loss is just one term.
+    classes: Sequence[int] = ()  # Of each cross-entropy in the loss.
+    is_plain: bool = True  # False if it is known to have weights, penalties or a form of its own.
+    takes_logits_for_probabilities: bool = False
+    has_one_unit_softmax: bool = False
+    accuracies: Sequence[str] = ()  # Keras's names for its metrics' functions.
+    outputs: int | None = None  # The width of the model's last layer.
+
+
+class Score(NamedTuple):
+    """The result of a pass over validation data."""
+
+    loss: float
+    accuracy: float | None = None
+
+
+class Validation(NamedTuple):
+    """A score, and how far training had come by then."""
+
+    score: Score
+    training_loss: float
+    chance: Chance | None = None  # For its own labels.
+
+
+@dataclasses.dataclass
+class Facts:
+    """The set-up of a training run, and what has been seen of its learning rate and weights."""
+
+    chance: Chance | None = None
+    uniform: float | None = None  # The loss of a uniform guess.
+    optimizer: str | None = None
+    rate: float | None = None  # The latest.
+    peak_rate: float | None = None
+    warmed_up_at: int = 0  # The latest step by which the rate was still rising.
+    zero_since: int | None = None  # The first step by which it was 0, if it has stayed so.
+    steps_per_update: int = 1  # More if gradients are accumulated.
+    is_pretrained: bool | None = None  # Whether most of its weights were loaded.
+    trainable: int | None = None
+    variables: int | None = None
+    is_encoder_frozen: bool = False
+    is_over: bool = False  # Whether it has ended, so that there is nothing to wait for.
+    found: Sequence[Finding] = ()  # What the job has been warned of so far.
+    flags: Flags = dataclasses.field(default_factory=lambda: Flags({}))
+
+    def on_rate(self, step: int, rate: float) -> None:
+        """Notes the learning rate after a step."""
+        if self.rate is not None and rate > (self.peak_rate or 0):
+            self.warmed_up_at = max(self.warmed_up_at, step)
+        self.rate, self.peak_rate = rate, max(rate, self.peak_rate or 0)
+        self.zero_since = (self.zero_since or step) if rate == 0 else None
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether the optimizer moves each weight by about the rate, as Adam does."""
+        name = (self.optimizer or "").lower()
+        return "adam" in name or "rmsprop" in name
+
+
+@dataclasses.dataclass
+class TrainingRecord:
+    """All that is kept of one run. An evaluation may come after it, as a job of its own."""
+
+    curve: Curve = dataclasses.field(default_factory=Curve)
+    facts: Facts = dataclasses.field(default_factory=Facts)
+    validations: list[Validation] = dataclasses.field(default_factory=list)
