@@ -11,24 +11,20 @@ from typing import Iterator
 import numpy
 
 from ..checkpoints.locate import open_checkpoint
-from ..families import text_features
 from ..families.config import BertConfig
 from ..families.variables import WORD_BIAS
 from ..findings import NOTE, Finding, Flags, Report
 from ..jobs.mlm_probe import check_readable
-from ..records.expectation import TRAIN, Expectation
-from ..records.format.example import INT64, encode_feature
+from ..records.expectation import TRAIN
 from ..records.input_check import InputCheck
 from ..records.overlap import check_overlap, overlap_finding, shares_files
-from ..records.rules.labels import FEWEST_ROWS
+from ..records.rules.labels import check_one_label
 from ..records.rules.row_lengths import check_row_lengths
-from ..records.scan.sample import Row
-from ..records.texts import SHORTEST_TEXT, Roles, Texts
+from ..records.texts import SHORTEST_TEXT
 from ..storage import cache, files
-from .events import GATHER, Array, Feed, Input
+from .components import as_texts, is_known, mask_component, row_label_component, token_component
+from .events import Array, Feed, Input
 from .rows import ArrayRows, slices
-
-_SAMPLED_ROWS = 128
 
 
 def check_file_overlap(training: InputCheck, other: InputCheck, seconds: float) -> list[Finding]:
@@ -65,29 +61,22 @@ def probe(prefix: str, config: BertConfig | None, records: InputCheck) -> Report
 
 def check_array_rows(feed: Feed, flags: Flags) -> Iterator[Finding]:
     """Yields the findings on arrays whose labels are all equal, or whose rows' lengths are off."""
-    input, tokens, label = feed.input, _token_component(feed), _label_component(feed)
+    input, arrays = feed.input, feed.input.arrays
+    tokens, label = token_component(feed, arrays), row_label_component(feed, arrays)
     # A script may take its classes in turn, one to a batch.
     if label is not None and input.mode == TRAIN and not input.is_one_batch:
-        labels, ends = input.arrays[label], ArrayRows(input).extremes(label) or ()
-        if len({end.value for end in ends}) == 1 and len(labels) >= FEWEST_ROWS:
-            name, value = input.name_of(label), labels.flat[0].item()
-            yield Finding(
-                "degenerate-labels",
-                f"{name} is {value} in all {len(labels):,} training rows",
-                name=name,
-                found=value,
-                help="check which column the labels are taken from",
-            )
-    masks = (c for c, name in enumerate(input.names) if _is_mask(name) and _is_in_memory(input, c))
-    mask = next(masks, None)
+        values = {numpy.asarray(end.value).item() for end in ArrayRows(input).extremes(label) or ()}
+        yield from check_one_label(values, input.name_of(label), len(arrays[label]))
+    mask = mask_component(feed, arrays)
     if tokens is not None and mask is not None and label is not None:
-        yield from check_row_lengths(_sampled_texts(input, tokens, mask), flags)
+        texts = as_texts(input.name_of(tokens), arrays[tokens], arrays[mask])
+        yield from check_row_lengths(texts, flags)
 
 
 def check_array_overlap(training: Feed, validation: Input) -> Iterator[Finding]:
     """Yields a finding if rows of the validation arrays are also training rows."""
-    tokens = _token_component(training)
-    if tokens is None or not _is_in_memory(validation, tokens):
+    tokens = token_component(training, training.input.arrays)
+    if tokens is None or not is_known(validation.arrays, tokens):
         return
     ours, theirs = training.input.arrays[tokens], validation.arrays[tokens]
     if ours.shape[1:] != theirs.shape[1:] or ours.dtype != theirs.dtype:
@@ -127,72 +116,3 @@ def _hash_row_starts(rows: Array) -> Array:
     """Returns a hash of the first tokens of each row."""
     start = rows.reshape(len(rows), -1)[:, : 4 * SHORTEST_TEXT].astype("int64")
     return start @ (1_000_003 ** numpy.arange(start.shape[1], dtype="int64"))
-
-
-def _is_in_memory(input: Input, component: int) -> bool:
-    """Returns whether the input has an array for this component."""
-    return component < len(input.arrays) and input.arrays[component] is not None
-
-
-def _is_mask(name: str) -> bool:
-    """Returns whether a component's name, such as `x['mask']`, is that of an attention mask."""
-    return any(name.endswith(f"[{mask!r}]") for mask in text_features.MASKS)
-
-
-def _index_components(feed: Feed, *, by_tables: bool) -> list[int]:
-    """Returns the components that are used as indices, those of the largest size first.
-
-    With `by_tables` these are the ids that are looked up in tables, and without it the labels.
-    """
-    ops = [op for op in feed.ops if (op.kind == GATHER) == by_tables and len(op.sources) == 1]
-    ops.sort(key=lambda op: -(op.size or 0))
-    components = (feed.components[op.sources[0]] for op in ops)
-    return [component for component in components if _is_in_memory(feed.input, component)]
-
-
-def _values_per_row(feed: Feed, component: int) -> int:
-    array = feed.input.arrays[component]
-    return array.size // max(len(array), 1)
-
-
-def _token_component(feed: Feed) -> int | None:
-    """Returns the component that holds the token ids, if the input is text."""
-    return next(
-        (
-            c
-            for c in _index_components(feed, by_tables=True)
-            if _values_per_row(feed, c) >= SHORTEST_TEXT
-        ),
-        None,
-    )
-
-
-def _label_component(feed: Feed) -> int | None:
-    """Returns the component that holds one label for each row, if there is one.
-
-    That is what a cross-entropy takes or, for a text model with another loss, Keras's `y`.
-    """
-    input = feed.input
-    labels = _index_components(feed, by_tables=False)
-    if _token_component(feed) is not None:
-        labels += [
-            c for c, name in enumerate(input.names) if name == "y" and _is_in_memory(input, c)
-        ]
-    return next((component for component in labels if _values_per_row(feed, component) == 1), None)
-
-
-def _sampled_texts(input: Input, tokens: int, mask: int) -> Texts:
-    """Returns evenly spaced rows of two components, in the form that the rules on records take."""
-    name, token_rows, mask_rows = input.name_of(tokens), input.arrays[tokens], input.arrays[mask]
-    count = len(token_rows)
-    rows = [
-        Row("", row, 0, {name: _encoded(token_rows[row]), "mask": _encoded(mask_rows[row])})
-        for row in range(0, count, count // _SAMPLED_ROWS + 1)
-    ]
-    shapes = {name: (INT64, token_rows[0].size)}
-    return Texts.of(rows, Roles(name, "mask", label="label", shapes=shapes), Expectation())
-
-
-def _encoded(values: Array) -> bytes:
-    """Returns the values as a serialised int64 Feature."""
-    return encode_feature(INT64, values.astype("int64").ravel().tolist())

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import bisect
 import collections
+import dataclasses
 import itertools
 import math
 import random
-from typing import Iterator, Sequence
+from typing import Any, Collection, Iterator, Sequence
 
 from ...families.layouts import PRETRAINING, layout_with
 from ...families.text_features import NEXT_SENTENCE
@@ -20,9 +21,14 @@ from ..format.example import INT64
 from ..scan.record_file import RecordFile
 from ..scan.sample import Row, rows
 
-FEWEST_ROWS, _FEWEST_SENTENCE_PAIRS = 20, 50
+_FEWEST_ROWS, _FEWEST_SENTENCE_PAIRS = 20, 50
 _PAIRS, _MOST_FILES = 128, 16
 _SHORTEST_REACH = 48  # A batch mixes about this many, even if the reader does not.
+_BATCHES_IN_TURN = 4  # A script may take each class for a few batches, as with a discriminator.
+_WRITERS_COLUMN = (
+    "check which column the writer takes the label from, and that it did not write the data as a "
+    "test set"
+)
 _MOST_STREAMED = 400_000  # Records of compressed files, in which one cannot seek.
 
 
@@ -41,20 +47,78 @@ def check_labels(
     summaries = [file.known.features.get(label) for file in files]
     ends = {end.value for each in summaries if each for r in each.ranges.values() for end in r}
     count = sum(file.known.examples for file in files)
-    if len(ends) == 1 and count >= FEWEST_ROWS and all(file.finished for file in files):
-        (value,) = ends
-        yield Finding(
-            "degenerate-labels",
-            f"{label} is {value} in all {count:,} training records",
-            path=files[0].path,
-            name=label,
-            found=value if math.isfinite(value) else str(value),
-            count=len(files),
-            help="check which column the writer takes the label from, and that it did not write "
-            "the data as a test set",
-        )
+    if len(ends) == 1 and all(file.finished for file in files):
+        yield from check_one_label(ends, label, count, [file.path for file in files])
     elif len(ends) > 1 and reader.shuffle_buffer and _has_runs(sample, label):
         yield from _ordered(files, sample, label, reader.shuffle_buffer)
+
+
+def check_one_label(
+    values: Collection[float], label: str, count: int, paths: Sequence[str] = ()
+) -> Iterator[Finding]:
+    """Yields a finding if `count` training rows, of these files or in memory, have one value."""
+    if len(values) != 1 or count < _FEWEST_ROWS:
+        return
+    (value,) = values
+    help = "check which column the labels are taken from"
+    yield Finding(
+        "degenerate-labels",
+        f"{label} is {value} in all {count:,} training {'records' if paths else 'rows'}",
+        path=paths[0] if paths else None,
+        name=label,
+        found=value if math.isfinite(value) else str(value),
+        count=len(paths) or 1,
+        help=_WRITERS_COLUMN if paths else help,
+    )
+
+
+def check_row_order(labels: Any, label: str, buffer: int) -> Finding | None:
+    """Returns a finding if an array of labels has runs that `buffer` rows do not mix."""
+    reach = _reach(buffer)
+    pairs = [(labels[a].item(), labels[b].item()) for a, b in _places(len(labels), reach, _PAIRS)]
+    message = f"the training rows are ordered by {label}, and the input {_mixing(buffer, 'row')}"
+    help = (
+        "shuffle the rows together with their labels, or use a shuffle buffer that holds them all"
+    )
+    finding = Finding("degenerate-labels", message, name=label, help=help)
+    return _if_in_runs(finding, pairs, f"rows {reach:,} or more apart")
+
+
+def check_batch_order(labels: Any, label: str, batch_size: int) -> Finding | None:
+    """Returns a finding if the labels of consecutive batches come in long runs."""
+    reach = _reach(2 * _BATCHES_IN_TURN * batch_size)
+    places = _places(len(labels), reach, _PAIRS, spread=reach)
+    pairs = [(labels[a].item(), labels[b].item()) for a, b in places]
+    help = "shuffle the rows together with their labels, before they are put into batches"
+    message = f"the training batches are ordered by {label}"
+    finding = Finding("degenerate-labels", message, name=label, help=help)
+    return _if_in_runs(finding, pairs, f"rows {reach:,} or more apart")
+
+
+def check_split(training: Sequence[float], held: Sequence[float], label: str) -> Iterator[Finding]:
+    """Yields a finding if the rows that Keras holds back are mostly of other classes."""
+    ours, theirs = collections.Counter(training), collections.Counter(held)
+    # With this many rows of each class, a random split has much the same mix on both sides.
+    if len(ours) < 2 or len(held) < _FEWEST_ROWS * len(ours.keys() | theirs.keys()):
+        return
+    alike = sum(
+        min(count / len(held), ours[each] / len(training)) for each, count in theirs.items()
+    )
+    if alike < 0.5:
+        value, count = theirs.most_common(1)[0]
+        yield Finding(
+            "degenerate-labels",
+            f"the rows are ordered by {label}, so validation_split takes classes that training "
+            "is short of",
+            name=label,
+            found=value,
+            notes=(
+                f"{label} is {value} in {count / len(held):.0%} of the validation rows, and in "
+                f"{ours[value] / len(training):.0%} of the training rows",
+                "Keras holds back the last rows, before it shuffles",
+            ),
+            help="shuffle the rows together with their labels before calling fit",
+        )
 
 
 def _constant_next_sentence(sample: Sequence[Row]) -> Iterator[Finding]:
@@ -89,7 +153,7 @@ def _has_runs(sample: Sequence[Row], label: str) -> bool:
 def _ordered(
     files: Sequence[RecordFile], sample: Sequence[Row], label: str, buffer: int
 ) -> Iterator[Finding]:
-    reach = max(buffer // 2, _SHORTEST_REACH)  # So runs of about twice the buffer are found.
+    reach = _reach(buffer)
     chosen = files[:: len(files) // (_MOST_FILES + 1) + 1]
     labels = (
         (first.values(label, INT64), second.values(label, INT64))
@@ -101,33 +165,56 @@ def _ordered(
         )
     )
     pairs = [(first[0], second[0]) for first, second in labels if first and second]
+    finding = Finding(
+        "degenerate-labels",
+        f"the training records are ordered by {label}, and the reader {_mixing(buffer, 'record')}",
+        path=files[0].path,
+        name=label,
+        count=len(files),
+        help="shuffle the examples before they are written, or give the reader a shuffle "
+        "buffer that holds them all",
+    )
+    yield from filter(None, [_if_in_runs(finding, pairs, f"records {reach:,} or more apart")])
+
+
+def _reach(buffer: int) -> int:
+    """Returns how far apart to compare labels, so that runs of about twice the buffer are found."""
+    return max(buffer // 2, _SHORTEST_REACH)
+
+
+def _mixing(buffer: int, noun: str) -> str:
+    return f"shuffles only {plural(buffer, noun)}" if buffer > 1 else "does not shuffle"
+
+
+def _if_in_runs(finding: Finding, pairs: Sequence[tuple[float, float]], of: str) -> Finding | None:
+    """Returns the finding with its evidence, if the pairs of labels agree far beyond chance."""
     counts = collections.Counter(itertools.chain(*pairs))
     if len(counts) < 2:
-        return
+        return None
     chance = sum((count / (2 * len(pairs))) ** 2 for count in counts.values())
     alike = [first for first, second in pairs if first == second]
     agreement = len(alike) / len(pairs)
     kappa = (agreement - chance) / (1 - chance)
     # Two neighbours of a rare class can be luck.
     beyond_commonest = len(alike) - alike.count(counts.most_common(1)[0][0])
-    if kappa >= max(0.5, 4 / math.sqrt(len(pairs))) and beyond_commonest >= 4:
-        mixing = f"shuffles only {buffer:,} records" if buffer > 1 else "does not shuffle"
-        yield Finding(
-            "degenerate-labels",
-            f"the training records are ordered by {label}, and the reader {mixing}",
-            path=files[0].path,
-            name=label,
-            expected=round(chance, 3),
-            found=round(agreement, 3),
-            count=len(files),
-            notes=(
-                f"of {plural(len(pairs), 'pair')} of records {reach:,} or more apart, "
-                f"{agreement:.0%} share their label; if mixed, {chance:.0%} would",
-                "so the model sees one class at a time, and remembers the last",
-            ),
-            help="shuffle the examples before they are written, or give the reader a shuffle "
-            "buffer that holds them all",
-        )
+    if kappa < max(0.5, 4 / math.sqrt(len(pairs))) or beyond_commonest < 4:
+        return None
+    noted = finding.noting(
+        f"of {plural(len(pairs), 'pair')} of {of}, {agreement:.0%} share their label; if mixed, "
+        f"{chance:.0%} would",
+        "so the model sees one class at a time, and remembers the last",
+    )
+    return dataclasses.replace(noted, expected=round(chance, 3), found=round(agreement, 3))
+
+
+def _places(count: int, reach: int, most: int, spread: int = 0) -> list[tuple[int, int]]:
+    """Returns pairs of row numbers that lie a little further apart than `reach`."""
+    spread = spread or reach // 4
+    rng, room = random.Random(0), count - reach - spread - 1
+    wanted = min(most, room)
+    starts = [int((n + rng.random()) * room / wanted) for n in range(wanted)]
+    # The distance varies, so that classes that take turns do not pass for runs.
+    return [(start, start + reach + rng.randrange(spread)) for start in starts]
 
 
 def _pairs(file: RecordFile, reach: int, files: int) -> list[tuple[Row, Row]]:
@@ -135,11 +222,7 @@ def _pairs(file: RecordFile, reach: int, files: int) -> list[tuple[Row, Row]]:
     size, can_seek = _record_size(file), file.compression == NONE
     streamed = min(file.summary.records, _MOST_STREAMED // files)
     count = int(file.size / size) if can_seek else streamed
-    rng, room = random.Random(0), count - reach - reach // 4 - 1
-    wanted = min(_PAIRS // files, room)
-    starts = [int((n + rng.random()) * room / wanted) for n in range(wanted)]
-    # The distance varies, so that classes that take turns do not pass for runs.
-    pairs = [(start, start + reach + rng.randrange(reach // 4)) for start in starts]
+    pairs = _places(count, reach, _PAIRS // files)
     numbers = set(itertools.chain(*pairs))
     if can_seek:
         near = {n: next(rows(file, int(n * size), 4 * int(size)), None) for n in numbers}

@@ -13,6 +13,7 @@ from ..texts import Text, Texts, Vocabulary
 
 _FEWEST_ROWS, _FEWEST_TOKENS, _FEWEST_WORDS = 20, 50, 500
 _FEWEST_ROWS_TO_REPEAT = 50  # A smaller file of a few rows is a fixture.
+_UNKNOWN_WITHOUT_PIECES = 0.05  # WordPiece leaves far less of its own language unknown.
 _RIGHT_COLUMN = "check which column or field the writer takes the text from"
 
 
@@ -22,6 +23,7 @@ def check_tokenization(texts: Texts, vocabulary: Vocabulary, flags: Flags) -> It
     yield from _empty(texts)
     unknown_id = texts.unknown_id(vocabulary)
     if unknown_id is not None:
+        yield from _not_cut_into_pieces(texts, vocabulary, unknown_id)
         yield from _mostly_unknown(texts, unknown_id)
     yield from _repeated(texts, vocabulary)
     if _is_cased(vocabulary):
@@ -37,11 +39,13 @@ def shown(text: Text, vocabulary: Vocabulary) -> str:
 
 def _finding(rule: str, message: str, texts: Texts, **fields: Any) -> Finding:
     paths = list(dict.fromkeys(text.row.path for text in texts.items))
-    place = {"path": paths[0], "name": texts.roles.tokens, "count": len(paths)}
+    place = {"path": paths[0] or None, "name": texts.roles.tokens, "count": len(paths)}
     return Finding(rule, message, severity=WARNING, **{**place, **fields})
 
 
 def _at(text: Text) -> dict[str, Any]:
+    if not text.row.path:  # It is a row of an array or a batch.
+        return {"record": text.row.record}
     return {"path": text.row.path, "record": text.row.record, "offset": text.row.offset}
 
 
@@ -57,7 +61,8 @@ def _misplaced_specials(texts: Texts, vocabulary: Vocabulary) -> Iterator[Findin
     held = (f"{found} for {token} ({right})" for token, found, right in wrong)
     yield _finding(
         "vocab-mismatch",
-        f"the records have id {found} in the place of {token}, which is {right} in the vocabulary",
+        f"the {'records' if texts.items[0].row.path else 'rows'} have id {found} in the place of "
+        f"{token}, which is {right} in the vocabulary",
         texts,
         expected=right,
         found=found,
@@ -107,7 +112,29 @@ def _mostly_unknown(texts: Texts, unknown_id: int) -> Iterator[Finding]:
             texts,
             found=round(share, 3),
             notes=(f"id {unknown_id} was counted among {tokens:,} sampled tokens",),
-            help="write the data again with the model's own vocabulary and casing",
+            help="write the data again with the model's own vocabulary and casing, and with its "
+            "tokenizer, which cuts words into pieces",
+        )
+
+
+def _not_cut_into_pieces(
+    texts: Texts, vocabulary: Vocabulary, unknown_id: int
+) -> Iterator[Finding]:
+    """WordPiece spells a rare word in pieces. Looked up whole, the same word is unknown."""
+    counts = collections.Counter(id_ for text in texts.items for id_ in text.ids)
+    tokens = sum(counts.values())
+    share = counts[unknown_id] / tokens
+    if tokens < _FEWEST_WORDS or share < _UNKNOWN_WITHOUT_PIECES:
+        return
+    pieces = {id_ for id_, token in enumerate(vocabulary.tokens) if token.startswith("##")}
+    if pieces and pieces.isdisjoint(counts):
+        yield _finding(
+            "mostly-unknown-tokens",
+            f"{share:.0%} of the tokens are {UNKNOWN}, and no word is cut into pieces",
+            texts,
+            found=round(share, 3),
+            notes=(f"none of {tokens:,} sampled tokens starts with ##, as in {vocabulary.path}",),
+            help="give the text to the model's tokenizer, in place of splitting it on spaces",
         )
 
 
