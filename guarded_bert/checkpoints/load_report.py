@@ -159,6 +159,7 @@ class WeightsSummary(NamedTuple):
     assigned: int  # How many the script has set itself.
     new: Sequence[Variable]  # The weights that keep their initial values.
     variables: Sequence[Variable]
+    trainable: int | None = None  # How many are, if that is known.
 
     @classmethod
     def of(cls, variables: Sequence[Variable], loads: Sequence[LoadReport]) -> WeightsSummary:
@@ -166,13 +167,16 @@ class WeightsSummary(NamedTuple):
         loaded = {name for load in loads for name in load.loaded}
         given = [v for v in variables if v.trainable and v.start == "data" and v.name not in loaded]
         counts = {load.path: len(load.loaded) for load in loads}
-        return cls(counts, len(given), missing(variables, loads), variables)
+        trainable = sum(variable.trainable for variable in variables)
+        return cls(counts, len(given), missing(variables, loads), variables, trainable)
 
     def __str__(self) -> str:
         files = listing(f"{plural(n, 'variable')} from {path}" for path, n in self.loaded.items())
         assigned = f"; {self.assigned:,} assigned by the script" if self.assigned else ""
         names = f": {folded(self.new, self.variables, 6)}" if self.new else ""
-        return f"loaded {files}{assigned}; {len(self.new) or 'none'} newly initialised{names}"
+        trainable = "" if self.trainable is None else f"; {self.trainable or 'none'} trainable"
+        new = f"{len(self.new) or 'none'} newly initialised{names}"
+        return f"loaded {files}{assigned}{trainable}; {new}"
 
     def to_dict(self) -> dict[str, object]:
         """Returns the summary as it appears in JSON output."""

@@ -50,7 +50,10 @@ INTEGRATIONS = (
     Integration("Keras", ("keras", "tf_keras"), "eager.keras", (2, 10)),
     Integration(
         "libraries",
-        ("transformers.modeling_tf_utils", "tensorflow_hub", "orbit"),
+        (
+            *("transformers.modeling_tf_utils", "transformers.tokenization_utils_base"),
+            *("tensorflow_hub", "orbit"),
+        ),
         "eager.libraries",
         (2, 10),
     ),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from typing import Iterator, Mapping, Sequence
+from typing import Collection, Iterator, Mapping, Sequence
 
 from ..checkpoints import keras_files
 from ..checkpoints.check_load import check_load
@@ -102,13 +102,16 @@ def loaded_keys(load: FileLoad, now: Mapping[str, Fingerprint]) -> set[str]:
     return loaded & load.weights.keys()
 
 
-def summary_of(tracker: WeightTracker, weights: Weights) -> WeightsSummary:
-    """Returns where these weights came from."""
+def summary_of(
+    tracker: WeightTracker, weights: Weights, trainable: Collection[str] | None
+) -> WeightsSummary:
+    """Returns where these weights came from. `trainable` has the keys of those that are so."""
     origins = [tracker.origin(key) for key in weights]
     paths = collections.Counter(str(origin.path) for origin in origins if origin.start == LOADED)
     assigned = sum(origin.start == ASSIGNED for origin in origins)
     new = [weight for weight, origin in zip(weights.values(), origins) if origin.is_initial]
-    return WeightsSummary(paths, assigned, new, list(weights.values()))
+    count = None if trainable is None else len(trainable)
+    return WeightsSummary(paths, assigned, new, list(weights.values()), count)
 
 
 def _untracked(tracker: WeightTracker, load: Load) -> Iterator[Finding]:

@@ -206,7 +206,7 @@ class Loads:
         if self._shared.dry_run:
             self._shared.dry_run.on_model_call()
 
-    def before_use(self, weights: Weights | None) -> None:
+    def before_use(self, weights: Weights | None, trainable: Collection[str] | None = None) -> None:
         """Judges the loads into weights that a step is about to use, or without weights, all."""
         due = self._tracker.loads_into(weights)
         for load in due:
@@ -214,7 +214,7 @@ class Loads:
         self._tracker.on_judged(due)
         if due:
             asked = {key: weight for load in due for key, weight in load.state.weights.items()}
-            summary = load_rules.summary_of(self._tracker, {**asked, **(weights or {})})
+            summary = load_rules.summary_of(self._tracker, {**asked, **(weights or {})}, trainable)
             self._reporter.tell_weights(summary)
 
     def at_end(self, policy: Policy) -> None:

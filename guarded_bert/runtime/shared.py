@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..findings import Policy
+from ..learning.facts import TrainingRecord
 from .job_state import JobState
 from .record_checks import RecordChecks
 from .reporter import Reporter
@@ -21,6 +22,7 @@ class Shared:
         self.script = script
         self.records = RecordChecks(reporter, script)
         self.tracker = WeightTracker()
+        self.trainings: dict[object, TrainingRecord] = {}  # The latest few, by `Job.model`.
         self.dry_run: DryRun | None = None
         # Where to look for the cause of an error that is raised outside any job.
         self.latest = JobState(Policy())

@@ -69,7 +69,8 @@ def test_a_healthy_load_logs_one_line(log):
     init_from_checkpoint(PREFIX, shared_names(PREFIX))
     tf.get_default_graph().finalize()
     assert log == [
-        f"loaded 39 variables from {PREFIX}; 3 newly initialised: output_weights, output_bias and "
+        f"loaded 39 variables from {PREFIX}; 42 trainable; "
+        "3 newly initialised: output_weights, output_bias and "
         "bert/embeddings/mention_marker"
     ]
     assert tf.get_default_graph().finalized

@@ -28,7 +28,9 @@ def described(guard: Guard, dataset: Any) -> Input:
     if dataset not in known:
         input = known[dataset] = describe_dataset(Input(guard.policy), dataset)
         if input.arrays:
-            input.is_one_batch = row_order.is_one_batch(datasets.datasets_behind(dataset)[0])
+            (plain,) = datasets.datasets_behind(dataset)
+            input.is_one_batch = row_order.is_one_batch(plain)
+            input.shuffle_buffer = None if input.is_one_batch else row_order.rows_mixed(plain)
     return known[dataset]
 
 

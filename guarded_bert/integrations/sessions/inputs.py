@@ -96,6 +96,10 @@ class SessionInputs:
         feed = Feed(input, indices, {source: at for at, source in enumerate(fed_sources)})
         return StepInputs(pulled, feed if fed_sources else None)
 
+    def scope(self, fed: Mapping[str, Any]) -> Scope:
+        """Returns the graph as a run sees it that is fed these nodes."""
+        return Scope.of(self._graph_def(), fed=dict.fromkeys(fed))
+
     def _pipelines_read_by(self, effects: Effects, fed: Mapping[str, Any]) -> list[Pipeline]:
         """Returns the pipelines that the step's iterators were last initialized with."""
         order = {start: number for number, start in enumerate(self._started, 1)}

@@ -60,6 +60,7 @@ class Input:
     has_other_sources: bool = False  # Beside its streams.
     arrays: Element = ()  # If it is all in memory.
     is_one_batch: bool = False  # Whether one step takes all of those arrays.
+    shuffle_buffer: int | None = None  # How many of their rows are mixed, if not all may be.
     first_row: int = 0  # Of the script's own arrays, where these are a part of them.
     names: Sequence[str] = ()  # Of the components.
     # Puts raw records through the stream's own pipeline. Raises PipelineFailed.

@@ -27,7 +27,7 @@ def test_load_model_is_credited_and_checked(keras, path, log):
     model = functional(keras)
     model.save(path)
     train(keras.models.load_model(path))
-    assert log == [f"loaded 3 variables from {path}; none newly initialised"]
+    assert log == [f"loaded 3 variables from {path}; 3 trainable; none newly initialised"]
     data.cut(path, -200)
     assert finding_of(lambda: keras.models.load_model(path), "checkpoint-truncated")
 
