@@ -8,12 +8,14 @@ import weakref
 from typing import Callable, Iterable, NamedTuple, Sequence, SupportsFloat
 
 from ..findings import WARNING, Finding, GuardError, Report, attempt
+from ..learning.facts import Score
 from ..records.expectation import TRAIN
 from . import causes, folder_rules, load_rules, setup_rules
 from .background import BackgroundChecks
 from .events import Batch, Feed, Input, InputEnd, Job, Save, SessionStart, Step, Write
 from .input_checks import InputChecks
 from .job_state import JobState
+from .learning_checks import LearningChecks
 from .loads import Loads
 from .saves import SavedCheckpoints, check_keras_file
 from .session_checks import SessionWeightChecks
@@ -26,6 +28,7 @@ _RESTORE_RULES = (
     "checkpoint-truncated",
     "checkpoint-corrupt",
 )
+_LEARNING = "whether the model learns"
 _TPU_PATIENCE = 3  # One run there is a whole loop of steps, and the first also compiles.
 
 
@@ -59,6 +62,7 @@ class RunMonitor:
         self._reporter, self._tracker = shared.reporter, shared.tracker
         self._state = shared.latest = JobState(job.policy, job.mode, job.model)
         self._inputs = InputChecks(shared, self._state, background)
+        self._learning = LearningChecks(shared, self._state)
         self._loads = Loads(shared)
         self._saves = SavedCheckpoints(background, job.policy)
         self._start: SessionStart | None = None
@@ -161,6 +165,7 @@ class RunMonitor:
             self._check_step(step)
         for batch in batches:
             self._announce(self._inputs.check_batch(batch))
+            self._learning.on_batch(batch, step)
         self._end_dry_run(step)
         if not step.is_background:
             state.running = object()
@@ -173,29 +178,43 @@ class RunMonitor:
         take that batch. The pipeline is to fail there with the text, and `on_error` explains it.
         """
         report, input = self._inputs.check_batch(batch), batch.feed.input
+        self._learning.on_batch(batch, self._step)
         if batch.prefetched and not report.ok:
             input.on_failure = input.on_failure or report
             return str(report)
         self._announce(report)
         return None
 
-    def after_step(self, loss: SupportsFloat | None = None, steps: int = 1) -> None:
-        """A run of `steps` steps has ended. The loss of a training step is read only later."""
+    def after_step(
+        self, loss: SupportsFloat | None = None, steps: int = 1, *, is_certain: bool = True
+    ) -> None:
+        """A run of `steps` steps has ended. Its loss is read only later.
+
+        Without `is_certain`, `loss` may be any number that the step returns, and only shows a NaN.
+        """
         state = self._state
         state.running = None
         if self._background.has_errors:
             self._announce(self._background.take_errors())
-        if self._step and self._step.trains:
+        step = self._step
+        if step and step.trains:
             state.steps += steps
             if loss is not None:
                 state.losses.add(state.steps, loss)
-                if state.losses.is_due(state.steps):
-                    self._look_at_loss()
+                if is_certain:
+                    self._learning.after_training_step(loss)
+            if state.losses.is_due(state.steps):
+                self._look_at_loss()
+        elif step:
+            endless = self._learning.after_other_step(step, loss if is_certain else None)
+            if endless:
+                self._judge([endless])
 
-    def after_pass(self) -> None:
-        """An epoch, an evaluation or a prediction is over."""
+    def after_pass(self, score: Score | None = None) -> None:
+        """An epoch, a prediction or an evaluation is over. An evaluation may have a score."""
         self._state.running = None
         self._look_at_loss()
+        self._judge(attempt(_LEARNING, lambda: self._learning.after_pass(score)))
 
     def on_input_end(self, end: InputEnd, error: Exception | None = None) -> None:
         """The current input has ended, and the framework takes that for normal."""
@@ -244,6 +263,7 @@ class RunMonitor:
             errors += error.report
         finally:
             self._step = self._training = None  # They may hold a model.
+            self._learning.close()
             if self._session:
                 self._session.close()
             self._on_close(self)
@@ -288,11 +308,13 @@ class RunMonitor:
             self._announce(self._inputs.check_step(step))
         for gap in step.unchecked:
             self._reporter.on_unchecked(gap, self._job.policy)
+        started_from = self._state.started_from
+        self._judge(attempt(_LEARNING, lambda: self._learning.before_step(step, started_from)))
         self._begin(step, is_random)
 
     def _check_eager_weights(self, step: Step) -> bool:
         """Judges the loads into a step's weights. Returns whether all of them are random."""
-        self._loads.before_use(step.weights)
+        self._loads.before_use(step.weights, step.trainable)
         is_random = bool(step.weights) and self._tracker.is_random(step.weights)
         if is_random:
             self._judge(load_rules.loads_into_a_copy(self._tracker, step))
@@ -340,12 +362,16 @@ class RunMonitor:
             may_train_later=not runs_a_model or self._shared.script.may_train()
         )
 
-    def _look_at_loss(self) -> None:
+    def _look_at_loss(self, *, is_last: bool = False) -> None:
         """Reads the losses that have come since the last look, which waits for the device."""
         job, state, step = self._job, self._state, self._training
         nan = state.losses.look(state.steps)
-        if nan is None or step is None:
+        if step is None:
             return
+        if nan is None:
+            self._judge(attempt(_LEARNING, lambda: self._learning.look(is_last=is_last)))
+            return
+        self._learning.forget_losses()
         if job.estimator and not self._nan_handler:
             return  # Estimator's own hook raises at once, and `on_error` explains that.
         if step.weights_are_finite():  # As when a loss scale has skipped the step.
@@ -363,7 +389,7 @@ class RunMonitor:
 
     def _check_end(self) -> None:
         """Gives the verdicts that a job is owed when it ends without an error."""
-        self._look_at_loss()
+        self._look_at_loss(is_last=True)
         if self._job.mode == TRAIN:
             self._judge(self._inputs.check_all_was_read())
         if self._job.epochs and not self._state.steps:

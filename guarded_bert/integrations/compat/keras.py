@@ -103,3 +103,34 @@ def suit_every_keras(callback: Any) -> None:
     callback._supports_tf_logs, callback._chief_worker_only = True, None
     for mode in ("train", "test", "predict"):
         setattr(callback, f"_implements_{mode}_batch_hooks", lambda: False)
+
+
+def compiled_metrics(model: Any) -> list[Any]:
+    """Returns the metrics that were given to `compile`, once a step has built them."""
+    held = getattr(model, "_compile_metrics" if is_keras_3(model) else "compiled_metrics", None)
+    return list(getattr(held, "metrics", ()))
+
+
+def function_behind(metric: Any) -> Any:
+    """Returns the function whose mean a metric takes, or None."""
+    return getattr(metric, "_fn", None)
+
+
+def has_penalties(model: Any) -> bool:
+    """Whether a regularizer of some layer adds to the model's loss."""
+    names = ("kernel", "bias", "embeddings", "activity")
+    layers = model._flatten_layers()
+    return any(getattr(layer, f"{name}_regularizer", None) for layer in layers for name in names)
+
+
+def has_schedule(optimizer: Any) -> bool:
+    """Whether an optimizer was given a schedule, where its `learning_rate` is only a value."""
+    return callable(getattr(optimizer, "_learning_rate", None))
+
+
+def steps_taken(optimizer: Any) -> int:
+    """Returns how often an optimizer has been applied. Asking a legacy one would make a counter."""
+    try:
+        return int(optimizer._iterations.numpy())
+    except (AttributeError, NotImplementedError):  # It has no counter yet, or belongs to a graph.
+        return 0

@@ -79,6 +79,11 @@ def goes_on_after_nan(hook: Any) -> bool:
     return isinstance(hook, tf.train.NanTensorHook) and not hook._fail_on_nan_loss
 
 
+def watched_loss(hooks: Sequence[Any]) -> Any:
+    """Returns the tensor that the first NanTensorHook watches, which is an Estimator's loss."""
+    return next((h._loss_tensor for h in hooks if isinstance(h, tf.train.NanTensorHook)), None)
+
+
 def evaluation_of(executor: Any) -> tuple[Any, Any]:
     """Returns the estimator and the EvalSpec of a running `train_and_evaluate`."""
     return executor._estimator, executor._eval_spec

@@ -8,6 +8,8 @@ from typing import Any, Callable, Iterator
 
 from ..compat import keras, objects, stack, tf
 from ..guard import Guard
+from ..learning.eager_setup import on_optimizer
+from ..learning.keras_setup import score_in
 from ..patching import Call, Patch
 from . import model_files, saves
 from .keras_calls import MODES, KerasCall, KerasCalls, start_call
@@ -35,6 +37,8 @@ def patches(package: str) -> list[Patch]:
         Patch(package, "models.load_model", model_files.on_load_model),
         Patch(package, "Model.save", saves.on_keras_save),
         Patch(package, "Model.save_weights", saves.on_keras_save),
+        Patch(package, "optimizers.Optimizer.__init__", on_optimizer, is_optional=True),
+        Patch(package, "optimizers.legacy.Optimizer.__init__", on_optimizer, is_optional=True),
         *(
             Patch(package, f"initializers.{name}.__call__", on_random_initializer, is_optional=True)
             for name in RANDOM_INITIALIZERS
@@ -130,10 +134,10 @@ def _begin(guard: Guard, call: Call, callbacks: Any, *_: Any, **__: Any) -> None
     call()
 
 
-def _end(mode: str, guard: Guard, call: Call, callbacks: Any, *_: Any, **__: Any) -> None:
+def _end(mode: str, guard: Guard, call: Call, callbacks: Any, logs: Any = None) -> None:
     running = _owner(guard, callbacks)
     if running and mode != "train":
-        running.end_pass()
+        running.end_pass(score_in(logs))
     call()
     if running and running.earlier and not running.is_validating:  # No patch will see it return.
         guard.state(KerasCalls).stack.pop()

@@ -9,6 +9,7 @@ import weakref
 from typing import Any, Mapping, Sequence
 
 from ...findings import Policy
+from ...learning.facts import Score
 from ...records.expectation import EVALUATE, PREDICT, TRAIN
 from ...runtime.events import Batch, Epochs, Feed, Input, InputEnd, Job, NoGraph, Step, Unchecked
 from ..compat import datasets, keras, stack, tf
@@ -17,6 +18,7 @@ from ..patching import Call
 from ..tf_data.inputs import names_in
 from ..tf_data.tap import Tap, can_tap, needs_tap
 from .keras_inputs import describe_inputs
+from .keras_learning import describe_learning
 from .traces import Trace
 from .validation import Validation, trace_test_step
 from .variables import fingerprints, finiteness, weights_by_key
@@ -188,14 +190,16 @@ class KerasCall:
             self.monitor.before_step(self._step_without_graph(unchecked=()))
         loss = logs.get("loss") if isinstance(logs, Mapping) else None
         is_number = isinstance(loss, float) or (isinstance(loss, tf.Tensor) and not loss.shape.rank)
-        self.monitor.after_step(loss if is_number else None, steps)
+        # An evaluation gives its loss at its end.
+        is_training = self._job.mode == TRAIN and not self.is_validating
+        self.monitor.after_step(loss if is_number and is_training else None, steps)
 
-    def end_pass(self) -> None:
+    def end_pass(self, score: Score | None = None) -> None:
         """An epoch, an evaluation or a prediction is over."""
         if self.is_in_step or (self._steps_asked() and not self.model.stop_training):
             self._report_end(None)
         self.is_in_step = False
-        self.monitor.after_pass()
+        self.monitor.after_pass(score)
 
     def close(self, *, failed: bool = False) -> None:
         self.is_in_step = False
@@ -223,7 +227,7 @@ class KerasCall:
         # Without a tap, only a step that takes its batch as arguments shows it to the guard.
         input.is_observed &= input in self._taps or bool(trace.arguments)
         feed = Feed(input, trace.indices, trace.components())
-        step = self._steps[input, trace] = self._new_step(input, [feed])
+        step = self._steps[input, trace] = self._new_step(input, [feed], trace)
         if step.trains and self._validation:
             step.validation = [self._held(self._validation).feed(self._guard, feed)]
         return step
@@ -242,12 +246,15 @@ class KerasCall:
             step.unchecked = unchecked
         return step
 
-    def _new_step(self, input: Input, feeds: Sequence[Feed]) -> Step:
+    def _new_step(self, input: Input, feeds: Sequence[Feed], trace: Trace | None = None) -> Step:
         variables = keras.weights_of(self.model)
         step = Step(input.mode, feeds, weights_by_key(variables))
         step.read_fingerprints = lambda: fingerprints(keras.weights_of(self.model))()
         if step.trains:
             step.weights_are_finite = finiteness(variables)
+        with self._guard.process.checking("how the model learns", self._job.policy):
+            plan = getattr(self.callbacks, "params", None) or {}
+            describe_learning(self._guard, step, trace, self._arguments, plan.get("steps"))
         return step
 
     def _report_end(self, error: Exception | None) -> None:

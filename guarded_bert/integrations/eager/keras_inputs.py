@@ -26,6 +26,7 @@ def describe_inputs(
     input = _describe(guard, Input(policy, mode, steps=steps * passes if steps else None), parts)
     if input.arrays and not datasets.datasets_behind(parts[0]):
         input.is_one_batch = _row_count(input) <= (arguments.get("batch_size") or _KERAS_BATCH)
+        input.shuffle_buffer = None if arguments.get("shuffle", True) else 1
     data, share = arguments.get("validation_data"), arguments.get("validation_split")
     blank = Input(policy, EVALUATE, steps=arguments.get("validation_steps"), is_validation=True)
     if data is None:

@@ -11,6 +11,7 @@ from ...records.expectation import EVALUATE
 from ...runtime.events import Fingerprint
 from ..compat import datasets, tf
 from ..guard import Guard
+from ..learning.eager_setup import on_tokenizer
 from ..patching import Call, Patch
 from .dataset_inputs import described
 from .loading import noting_initial_values, request_for
@@ -25,6 +26,8 @@ def patches(package: str) -> list[Patch]:
     if package == "orbit":
         method = "Controller.train_and_evaluate"
         return [Patch("orbit.controller", method, _train_and_evaluate, is_optional=True)]
+    if package == "transformers.tokenization_utils_base":
+        return [Patch(package, "PreTrainedTokenizerBase.from_pretrained", on_tokenizer)]
     return [Patch(package, "TFPreTrainedModel.from_pretrained", _from_pretrained)]
 
 

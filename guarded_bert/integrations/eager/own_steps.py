@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from typing import Any, Iterator, NamedTuple, Sequence, SupportsFloat
 
 from ...records.expectation import TRAIN
-from ...runtime.events import Batch, Feed, Input, NoLoss, Step
+from ...runtime.events import Batch, Feed, Input, NoLoss, Step, Training
 from ..compat import datasets, objects, tf
 from ..graph.nodes import name_behind
 from ..graph.pipeline import pipelines_in
 from ..guard import Guard
+from ..learning import eager_setup
 from ..patching import Call
 from ..tf_data.inputs import input_from, pipeline_of, reads_records
 from ..tf_data.tap import Tap, can_tap, needs_tap
@@ -22,14 +24,14 @@ from .traces import Trace
 
 
 class _Loss:
-    """A NaN among the numbers that a step returns, or else the first. It is read only if asked."""
+    """A NaN among the numbers that a step returns, or else its loss. It is read only if asked."""
 
-    def __init__(self, numbers: Sequence[Any]) -> None:
-        self._numbers = numbers
+    def __init__(self, numbers: Sequence[Any], loss_at: int) -> None:
+        self._numbers, self._loss_at = numbers, min(loss_at, len(numbers) - 1)
 
     def __float__(self) -> float:
         values = [float(number) for number in self._numbers]
-        return next(filter(math.isnan, values), values[0])
+        return next(filter(math.isnan, values), values[self._loss_at])
 
 
 class _Pulled(NamedTuple):
@@ -45,14 +47,17 @@ class OwnSteps:
         self._known: weakref.WeakKeyDictionary[Any, OwnStep] = weakref.WeakKeyDictionary()
 
     def of(self, function: Any, trace: Trace) -> OwnStep:
-        return self._known.get(function) or self._known.setdefault(function, OwnStep(trace))
+        known = self._known
+        return known.get(function) or known.setdefault(function, OwnStep(function, trace))
 
 
 class OwnStep:
     """Reports the calls of one traced function to the monitor of its loop."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, function: Any, trace: Trace) -> None:
         self._trace = trace
+        self._loss_at, self._terms = eager_setup.returned_loss(trace, function) or (0, None)
+        self._should_update = eager_setup.should_update(trace, function)
         self._step: Step | None = None  # With the feeds of the latest call.
         self._unknown: Feed | None = None  # For batches that come from no known input.
         # The ids of the iterators and datasets of the latest call, and what was found behind them.
@@ -83,7 +88,9 @@ class OwnStep:
         except Exception as error:
             monitor.on_error(error)
             raise
-        monitor.after_step(self._loss_in(result) if trace.trains else None)
+        is_loss = self._terms is not None
+        loss = self._loss_in(result) if trace.trains or is_loss else None
+        monitor.after_step(loss, is_certain=is_loss and not isinstance(loss, NoLoss))
         return result
 
     def _step_with(self, guard: Guard, feeds: list[Feed]) -> Step:
@@ -95,10 +102,23 @@ class OwnStep:
             feed.input.mode = mode or feed.input.mode
         step = self._step = Step(mode, feeds, trace.weights, weights_are_finite=trace.are_finite)
         step.read_fingerprints = trace.read_fingerprints
+        self._describe_learning(guard, step)
         validation = guard.state(Loops).validation
         if validation and trace.trains and feeds:
             step.validation = [validation.feed(guard, feeds[0])]
         return step
+
+    def _describe_learning(self, guard: Guard, step: Step) -> None:
+        trace, made = self._trace, guard.state(eager_setup.Made)
+        if trace.trains:
+            step.objective = eager_setup.in_graph(guard, trace).objective
+            step.tokenizers = list(made.tokenizers)
+            step.training = Training(functools.partial(eager_setup.only_optimizer, made))
+            if self._should_update:
+                read_weights = functools.partial(eager_setup.trained_values, trace)
+                step.training = step.training._replace(read_weights=read_weights)
+        if self._terms:
+            step.objective = self._terms.applied_to(step.objective)
 
     def _given(self, guard: Guard, tensors: Sequence[Any]) -> tuple[list[Feed], Feed | None]:
         """Returns the input that Python took this call's arguments from, if that is known.
@@ -186,7 +206,7 @@ class OwnStep:
         parts = [result] if isinstance(result, tf.Tensor) else tf.nest.flatten(result, True)
         tensors = (part for part in parts if isinstance(part, tf.Tensor))
         numbers = [each for each in tensors if each.dtype.is_floating and each.shape.rank == 0]
-        return _Loss(numbers) if numbers else NoLoss(self._trace.are_finite)
+        return _Loss(numbers, self._loss_at) if numbers else NoLoss(self._trace.are_finite)
 
 
 def _iterator_inputs(guard: Guard, owners: dict[str, Any]) -> list[_Pulled]:

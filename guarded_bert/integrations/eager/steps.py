@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from ...records.expectation import TRAIN
-from ...runtime.events import Feed, Input, NoGraph, Step
+from ...runtime.events import Feed, Input, NoGraph, Step, Training
 from ..compat import objects, tf
 from ..guard import Guard
+from ..learning.eager_setup import Made, only_optimizer
 from ..patching import Call
 from .iterators import Delivered
 from .keras_calls import EAGER_STEPS, KerasCalls
@@ -86,12 +88,15 @@ def _eager_step(guard: Guard, keys: frozenset[str], variables: list[Any]) -> Ste
     if keys not in known or [feed.input for feed in known[keys].feeds] != inputs:
         for input in inputs:
             input.mode = TRAIN
+        made, read_weights = guard.state(Made), fingerprints(variables)
         known[keys] = Step(
             TRAIN,
             [Feed(input, NoGraph(), {}) for input in inputs],
             weights_by_key(variables),
             weights_are_finite=finiteness(variables),
-            read_fingerprints=fingerprints(variables),
+            read_fingerprints=read_weights,
             unchecked=[EAGER_STEPS],
+            training=Training(functools.partial(only_optimizer, made), read_weights),
+            tokenizers=list(made.tokenizers),
         )
     return known[keys]

@@ -5,23 +5,26 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from ...checkpoints.latest import latest_checkpoint
 from ...findings import GuardError, Policy, Report
+from ...learning.facts import Score
 from ...records.expectation import EVALUATE, TRAIN
-from ...runtime.events import GraphState, Input, InputEnd, Job, SessionStart, Step
+from ...runtime.events import GraphState, Input, InputEnd, Job, OpenEnd, SessionStart, Step
 from ...runtime.frameworks import is_framework
 from ..compat import sessions, tf, variables
+from ..graph.nodes import Edge
 from ..graph.variables import describe, graph_variables
 from ..guard import Guard
+from ..learning.graph_loss import LossTerms, loss_terms
 from ..patching import Call
 from .effects import Effects, effects_of
 from .estimator import job_of
 from .estimator_calls import EstimatorCall, EstimatorCalls
 from .graph_states import blank_input, leads_workers, setup_of
 from .inputs import StepInputs
-from .session import NO_INPUTS, GuardedSession, SessionStep, is_end
+from .session import NO_INPUTS, GuardedSession, Run, SessionStep, is_end
 from .tensorboard import write_report
 
 
@@ -92,7 +95,10 @@ class GuardedMonitoredSession(GuardedSession):
 
     def run(self, call: Call, session: Any, fetches: Any, feed_dict: Any, *rest: Any) -> Any:
         try:
-            return super().run(call, session, fetches, feed_dict, *rest)
+            result = super().run(call, session, fetches, feed_dict, *rest)
+            if self._mode == EVALUATE and _is_estimators_result(result):
+                self.monitor.after_pass(_score_in(result))
+            return result
         except GuardError as error:
             self._write_summary(error.report)
             raise
@@ -117,6 +123,8 @@ class GuardedMonitoredSession(GuardedSession):
             step = self._new_step(call.mode, effects, inputs)
             step.validation = self._validation
             self._add_other_inputs(step)
+            self._describe_learning(step, effects, {})
+            self._describe_estimators_step(step, call)
             self._only_step, self._fetched_ops = SessionStep(step, inputs), frozenset(effects.ops)
             return start._replace(step=step, runs_only_that_step=True)
         # Which of several iterators a loop of the script's own takes from shows at its first step.
@@ -131,6 +139,24 @@ class GuardedMonitoredSession(GuardedSession):
             if inputs.pulled:
                 return start._replace(step=self._new_step(TRAIN, effects, inputs))
         return start._replace(input=self._inputs.input(pipelines[0]))
+
+    def _describe_estimators_step(self, step: Step, call: EstimatorCall) -> None:
+        """Adds the terms of an Estimator's training loss, or the open end of its evaluation."""
+        loss = sessions.watched_loss(self._plan.hooks)
+        if step.trains and isinstance(loss, tf.Tensor):
+            terms = loss_terms(Edge(self._inputs.scope({}), loss.name))
+            step.objective = terms.applied_to(step.objective) if terms else step.objective
+        # A hook of the script's own may stop an evaluation.
+        own_hooks = [hook for hook in self._plan.hooks if _is_the_scripts(hook)]
+        if call.mode == EVALUATE and call.arguments.get("steps") is None and not own_hooks:
+            streams = [stream for feed in step.feeds for stream in feed.input.streams]
+            is_endless = all(stream.repeats and not stream.gap for stream in streams)
+            step.open_end = OpenEnd("steps", repeats=bool(streams) and is_endless)
+
+    def _loss_among(
+        self, parts: Sequence[Any], fed: Mapping[str, Any]
+    ) -> tuple[int, LossTerms] | None:
+        return None if self._estimator_call else super()._loss_among(parts, fed)
 
     def _describe(
         self, effects: Effects, fed: Mapping[str, Any], inputs_key: object, is_background: bool
@@ -159,13 +185,13 @@ class GuardedMonitoredSession(GuardedSession):
     def _blank_input(self) -> Input:
         return blank_input(self.policy, self._mode, self._estimator_call)
 
-    def _loss_in(self, result: Any) -> float | None:
+    def _loss_in(self, result: Any, run: Run, *, trains: bool) -> tuple[float | None, bool]:
         """Returns the loss that NanTensorHook has fetched. Estimator's hooks fetch much else."""
         if not self._estimator_call:
-            return super()._loss_in(result)
-        by_hook = result.items() if isinstance(result, dict) else ()
+            return super()._loss_in(result, run, trains=trains)
+        by_hook = result.items() if trains and isinstance(result, dict) else ()
         losses = (loss for hook, loss in by_hook if isinstance(hook, tf.train.NanTensorHook))
-        return next((loss.sum() for loss in losses), None)
+        return next((loss.sum() for loss in losses), None), True
 
     def _on_out_of_range(self, session: Any, error: Exception) -> None:
         """The session will take this for the end of its input, and close as if all were well."""
@@ -199,6 +225,21 @@ class GuardedMonitoredSession(GuardedSession):
         if folder:
             with self._process.checking("the TensorBoard summary"):
                 write_report(folder, report, self._origin, self._first_step + self._steps_taken)
+
+
+def _is_the_scripts(hook: Any) -> bool:
+    module = type(hook).__module__
+    return not (is_framework(module) or module.startswith("guarded_bert."))
+
+
+def _is_estimators_result(result: Any) -> bool:
+    """Whether a run has fetched the metrics with which an Estimator's evaluation ends."""
+    return isinstance(result, dict) and "loss" in result and "global_step" in result
+
+
+def _score_in(metrics: Mapping[str, Any]) -> Score:
+    names = (name for name in metrics if name in ("accuracy", "eval_accuracy"))
+    return Score(float(metrics["loss"]), next((float(metrics[name]) for name in names), None))
 
 
 def _checkpoint_bytes() -> int:

@@ -12,12 +12,16 @@ from typing import Any, Mapping, NamedTuple, Sequence
 import numpy
 
 from ...findings import Policy
-from ...records.expectation import TRAIN
-from ...runtime.events import Batch, Element, Feed, Input, Step, Unchecked, Write
+from ...records.expectation import EVALUATE, TRAIN
+from ...runtime.events import Batch, Element, Feed, Input, Step, Training, Unchecked, Write
 from ...runtime.monitor import RunMonitor
 from ..compat import sessions, tf
+from ..graph.dataflow import GRADIENTS
+from ..graph.nodes import Edge
 from ..graph.variables import describe, static_text
 from ..guard import Guard
+from ..learning import graph_loss
+from ..learning.session_setup import SessionUpdates
 from ..patching import Call
 from .effects import Assignment, Effects, effects_of, leaves, named
 from .graph_states import blank_input
@@ -25,6 +29,10 @@ from .inputs import SessionInputs, StepInputs
 
 _MOST_KINDS_OF_RUN = 256  # A loop may make a new op each time.
 _FINGERPRINT_VALUES = 8
+_STEPS_BEFORE_OWN_RUNS = (
+    15  # Each new kind of run takes a while to set up, which a trial is spared.
+)
+_NUMBERS = (float, int, numpy.floating)
 NO_INPUTS = StepInputs((), None)
 
 _QUEUE_RUNNERS = Unchecked(
@@ -34,12 +42,13 @@ _QUEUE_RUNNERS = Unchecked(
 )
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     """One set of fetches and fed tensors."""
 
     effects: Effects
     reads: frozenset[str]
     parts: Sequence[Any]  # Held, so that their ids are not used again.
+    loss: tuple[int, graph_loss.LossTerms] | None = None  # Its place among the tensors fetched.
 
 
 class SessionStep(NamedTuple):
@@ -59,12 +68,14 @@ class GuardedSession:
         self._process = guard.process
         self._inputs = SessionInputs(graph, self._blank_input, threads)
         self._session: weakref.ref[Any] | None = None
-        self._runs: dict[object, _Run] = {}
+        self._runs: dict[object, Run] = {}
         self._step_inputs: dict[object, StepInputs] = {}
         self._steps: dict[object, SessionStep] = {}
         # The thread that runs the job's steps. Others, such as queue runners, only feed it.
         self._main_thread: int | None = None
         self._steps_taken = 0
+        self._is_on_tpu = False
+        self._updates: SessionUpdates | None = None  # Of the first training step.
         self._has_loads = graph in guard.graphs  # Whether a checkpoint is meant to supply weights.
         self._lock = threading.RLock()
 
@@ -91,7 +102,10 @@ class GuardedSession:
             result = self._call(call, session, run.effects, fed)
         if not step.is_background:
             self._steps_taken += 1
-            self.monitor.after_step(self._loss_in(result) if step.trains else None)
+            if step.trains and fed and self._updates:
+                self._updates.fed = {k: v for k, v in fed.items() if isinstance(v, _NUMBERS)}
+            loss, is_certain = self._loss_in(result, run, trains=step.trains)
+            self.monitor.after_step(loss, is_certain=is_certain)
         return result
 
     def close(self, *, failed: bool = False) -> None:
@@ -131,7 +145,7 @@ class GuardedSession:
     def _is_main_thread(self) -> bool:
         return self._main_thread in (None, threading.get_ident())
 
-    def _run_of(self, fetches: Any, feed_dict: Any) -> tuple[_Run, Mapping[str, Any]]:
+    def _run_of(self, fetches: Any, feed_dict: Any) -> tuple[Run, Mapping[str, Any]]:
         """Returns what a run is going to do, and what it is fed by the name of each node."""
         parts, fed = leaves(fetches), named(feed_dict)
         key = (*(part if isinstance(part, str) else id(part) for part in parts), *fed)
@@ -141,10 +155,14 @@ class GuardedSession:
                 self._runs.clear()
             with self.graph.as_default():
                 effects = effects_of(self.graph, parts, fed)
-            run = self._runs[key] = _Run(effects, frozenset(effects.reads), parts)
+            run = Run(effects, frozenset(effects.reads), parts)
+            if effects.is_step and effects.reads:
+                with self._process.checking("the loss", self.policy):
+                    run = run._replace(loss=self._loss_among(parts, fed))
+            self._runs[key] = run
         return run, fed
 
-    def _step_of(self, session: Any, run: _Run, fed: Mapping[str, Any]) -> SessionStep:
+    def _step_of(self, session: Any, run: Run, fed: Mapping[str, Any]) -> SessionStep:
         """Returns the step that a run is. Runs that differ only in what they log share one."""
         effects = run.effects
         if run.reads and (self._main_thread is None or effects.trains):
@@ -157,6 +175,9 @@ class GuardedSession:
             with self._lock, self.graph.as_default():
                 self._session = weakref.ref(session)
                 self._steps[key] = self._describe(effects, fed, inputs_key, key[-1])
+        step = self._steps[key].step
+        if run.loss and not step.objective.classes:
+            step.objective = run.loss[1].applied_to(step.objective)
         return self._steps[key]
 
     def _describe(
@@ -170,6 +191,7 @@ class GuardedSession:
         inputs = self._step_inputs[inputs_key]
         step = self._new_step(TRAIN if effects.trains else None, effects, inputs)
         step.is_background = is_background
+        self._describe_learning(step, effects, fed)
         if is_first:
             self._add_other_inputs(step)
         return SessionStep(step, inputs)
@@ -197,10 +219,58 @@ class GuardedSession:
                 if all(stream.files and stream.files not in used for stream in pipeline.streams)
             ]
 
-    def _loss_in(self, result: Any) -> float | None:
-        """Returns a NaN among the numbers that a run has fetched, or else the first of them."""
-        numbers = [float(part) for part in leaves(result) if isinstance(part, numpy.floating)]
-        return next(filter(math.isnan, numbers), numbers[0]) if numbers else None
+    def _describe_learning(self, step: Step, effects: Effects, fed: Mapping[str, Any]) -> None:
+        """Adds a training step's loss and optimizer, or another step's dropout."""
+        if not effects.reads:
+            return
+        with self._process.checking("how the model learns", self.policy):
+            scope = self._inputs.scope(fed)
+            nodes = [(scope, node) for name, node in scope.nodes.items() if name in effects.ops]
+            if step.trains:
+                step.objective = graph_loss.objective_in(nodes)
+                updates = SessionUpdates(self.graph, effects.ops, self._run_beside)
+                step.training = Training(updates.read_optimizer, updates.read_weights)
+                self._updates = updates
+            elif not any(map(GRADIENTS.search, scope.nodes)):
+                step.dropout = graph_loss.active_dropout(nodes, in_layers=step.mode == EVALUATE)
+
+    def _loss_among(
+        self, parts: Sequence[Any], fed: Mapping[str, Any]
+    ) -> tuple[int, graph_loss.LossTerms] | None:
+        """Returns which of a run's tensors is its loss: of several, that with the most terms."""
+        elements = (self.graph.as_graph_element(p) if isinstance(p, str) else p for p in parts)
+        tensors = [part for part in elements if not isinstance(part, tf.Operation)]
+        numbers = [
+            (at, tensor)
+            for at, tensor in enumerate(tensors)
+            if isinstance(tensor, tf.Tensor) and tensor.dtype.is_floating and not tensor.shape.ndims
+        ]
+        scope = self._inputs.scope(fed) if numbers else None
+        terms = [(at, graph_loss.loss_terms(Edge(scope, t.name))) for at, t in numbers if scope]
+        found = [(at, each) for at, each in terms if each is not None]
+        return max(found, key=lambda pair: len(pair[1].classes), default=None)
+
+    def _loss_in(self, result: Any, run: Run, *, trains: bool) -> tuple[float | None, bool]:
+        """Returns a NaN among the numbers that a run has fetched, else its loss, else the first.
+
+        The second result is whether that is known to be the loss.
+        """
+        if not (trains or run.loss):
+            return None, False
+        parts = leaves(result)
+        numbers = [float(part) for part in parts if isinstance(part, numpy.floating)]
+        loss = parts[run.loss[0]] if run.loss and run.loss[0] < len(parts) else None
+        if isinstance(loss, numpy.floating):
+            return next(filter(math.isnan, numbers), float(loss)), True
+        return (next(filter(math.isnan, numbers), numbers[0]) if numbers else None), False
+
+    def _run_beside(self, fetches: Any) -> Any:
+        """Fetches tensors between two steps, or returns None if it is too early or too late."""
+        session = self._session() if self._session else None
+        is_open = session is not None and not sessions.is_closed(session)
+        if not is_open or self._steps_taken < _STEPS_BEFORE_OWN_RUNS or self._is_on_tpu:
+            return None
+        return session.run(fetches) if leaves(fetches) else fetches
 
     def _weights_are_finite(self) -> bool | None:
         session = self._session() if self._session else None

@@ -35,6 +35,7 @@ from .jobs import (
     TpuSetup,
     Unchecked,
 )
+from .learning import OpenEnd, Optimizer, Training
 from .weights import (
     FileLoad,
     Fingerprint,
@@ -74,6 +75,8 @@ __all__ = [
     "NoGraph",
     "NoLoss",
     "ObjectModel",
+    "OpenEnd",
+    "Optimizer",
     "PipelineFailed",
     "ReadFingerprints",
     "Save",
@@ -83,6 +86,7 @@ __all__ = [
     "Step",
     "Stream",
     "TpuSetup",
+    "Training",
     "Unchecked",
     "Weights",
     "Write",

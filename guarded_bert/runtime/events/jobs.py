@@ -10,9 +10,12 @@ from ...checkpoints.load_report import LoadReport
 from ...families.config import BertConfig
 from ...families.variables import Variable
 from ...findings import Policy, Report
+from ...learning.facts import Objective
 from ...records.expectation import TRAIN, Expectation
 from ...records.input_check import InputCheck
+from ...records.texts import Vocabulary
 from .inputs import Feed, Input
+from .learning import OpenEnd, Training
 from .weights import ReadFingerprints, Weights
 
 
@@ -119,6 +122,12 @@ class Step:
     idle_inputs: Sequence[Input] = ()  # The others in its graph, which the job may never read.
     unchecked: Sequence[Unchecked] = ()
     is_background: bool = False  # Whether it runs beside the job's steps, as an infeed does.
+    objective: Objective = dataclasses.field(default_factory=Objective)
+    training: Training = dataclasses.field(default_factory=Training)
+    trainable: Collection[str] | None = None  # Of `weights`, if it is known which are not frozen.
+    tokenizers: Sequence[Vocabulary] = ()  # Those that the script has loaded.
+    dropout: str | None = None  # An op that drops values, though nothing asks it to sample.
+    open_end: OpenEnd | None = None  # Of its own pass or, if it trains, of its validation.
 
     @property
     def trains(self) -> bool:

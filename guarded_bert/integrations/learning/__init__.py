@@ -1,0 +1,1 @@
+"""Reads how a step learns: its loss, metrics, optimizer and dropout."""

@@ -1,0 +1,35 @@
+"""What a step shows of how it learns."""
+
+from __future__ import annotations
+
+from typing import Callable, Mapping, NamedTuple
+
+
+class Optimizer(NamedTuple):
+    """An optimizer as it is at one moment."""
+
+    name: str | None
+    rate: float
+    is_scheduled: bool = True  # Whether anything may change the rate.
+    steps_per_update: int = 1
+
+
+def _no_optimizer() -> Optimizer | None:
+    return None
+
+
+class Training(NamedTuple):
+    """How a step changes its weights. The functions are called only after a loss has been read."""
+
+    read_optimizer: Callable[[], Optimizer | None] = _no_optimizer
+    # A few values of each weight that it should change. Empty if those are not known.
+    read_weights: Callable[[], Mapping[str, object]] = dict
+    loss_is_running_mean: bool = False  # Of the steps of this epoch, as Keras reports it.
+    planned_steps: int | None = None
+
+
+class OpenEnd(NamedTuple):
+    """An evaluation that goes on until its input ends."""
+
+    setting: str  # The argument that would limit it.
+    repeats: bool = False  # Whether its input is known to have no end.
