@@ -533,6 +533,19 @@ def test_the_trainer_finishes_once_each_help_was_pasted():
     assert result.code == 0 and Path("out/model.ckpt-2.index").exists()
 
 
+# Learning
+
+
+@proves("loss-diverged")
+def diverged_checkpoint(rule):
+    values = copier.weights()
+    values["cls/predictions/output_bias"] += np.random.RandomState(0).normal(0, 300, 300)
+    job = reads(rule, labelled(copier.refrains()), *copier.save(values=values))
+    job.told("use a checkpoint from before the loss rose")
+    copier.save()
+    job.passes()
+
+
 # Rules whose help needs a scheduler, another TensorFlow or a running script
 
 
@@ -563,6 +576,11 @@ def logged(line):
 
 # These need a running model. See test_any_input.py.
 FOLLOWED_IN_A_JOB = {"undecodable-record"}
+# See keras/test_learning.py.
+FOLLOWED_IN_A_JOB |= {
+    *("loss-at-chance", "validation-at-chance", "weights-not-updated", "loss-mismatch"),
+    *("metric-mismatch", "dropout-at-inference", "endless-evaluation"),
+}
 ONLY_TRIGGERED = {
     "input-stalled": stalling,
     "no-step-reached": lambda: process("run", "--dry_run", data.save("job.py", "")),

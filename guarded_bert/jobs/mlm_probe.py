@@ -56,6 +56,19 @@ def _findings(
         return
     if result.fits:
         say(f"{checkpoint.prefix} reads the records: {_loss(result)}")
+    elif result.has_diverged:
+        yield Finding(
+            "loss-diverged",
+            "the checkpoint predicts masked tokens far worse than chance",
+            path=checkpoint.prefix,
+            expected=round(result.chance, 2),
+            found=round(result.loss, 2),
+            notes=(
+                f"it was asked for {result.answers} tokens of the records: {_loss(result)}",
+                "so the training that wrote it probably diverged",
+            ),
+            help="use a checkpoint from before the loss rose, and a lower learning rate",
+        )
     elif config or result.better is None or result.better.offset:  # Else our guess was wrong.
         message, name, tried, help = _cause(result, texts.roles.tokens)
         yield Finding(

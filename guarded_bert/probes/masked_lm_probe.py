@@ -14,6 +14,8 @@ from ..families.config import BertConfig
 from ..families.hugging_face import TANH_GELUS
 from ..families.text_features import GOOGLES_FRAME, USUAL_FRAMES, Frame
 from ..families.variables import WORD_TABLE
+from ..learning.curve import Level
+from ..learning.symptoms import far_worse_than_chance
 from ..records.texts import Texts, Vocabulary
 from .encoder import ACTIVATIONS, MaskedRow, losses
 from .masked_lm_eval import MaskedLMEval, ModelVariant, Score
@@ -35,6 +37,7 @@ class ProbeResult(NamedTuple):
     fits: bool = True
     better: ModelVariant | None = None
     better_loss: float = math.nan
+    has_diverged: bool = False
 
 
 def probe(
@@ -92,6 +95,8 @@ class _Probe:
             self._predicts_well(control)
             or (framed and any(map(self._predicts_well, self._scores(*others))))
         ):
+            if far_worse_than_chance(Level(score.mean, score.error), self._chance):
+                return result._replace(fits=False, has_diverged=True)
             raise CannotProbe("the checkpoint's masked-LM head is not trained enough to tell")
         return result._replace(fits=score.mean - 2 * score.error < _HIGH_LOSS * self._chance)
 

@@ -100,7 +100,7 @@ def test_a_resumed_job_is_judged_by_its_own_checkpoint():
         (lambda values: {n: v for n, v in values.items() if "cls/" not in n}, "no masked-LM head"),
         (
             lambda values: {
-                n: np.sin(np.cumsum(v + 1)).reshape(v.shape) for n, v in values.items()
+                n: 0.02 * np.sin(np.cumsum(v + 1)).reshape(v.shape) for n, v in values.items()
             },
             "not trained",
         ),
