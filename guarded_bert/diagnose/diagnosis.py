@@ -15,6 +15,7 @@ from ..findings.text import clip, listing
 from .context import CONTEXT, LogContext
 from .imports.from_error import check_import_error
 from .imports.from_log import IMPORT_PHRASES, failed_import
+from .loss_lines import LossLog
 from .phrases import Hits, find_phrases
 from .silent_faults import SETTLED_BY, SIGNS, silent_faults
 from .symptoms import SYMPTOMS
@@ -61,7 +62,8 @@ def diagnose(
 
     `files` are those that the job is known to read, by the flags that `check` has for them.
     """
-    found = find_phrases(chunks, _PHRASES)
+    losses = LossLog()
+    found = find_phrases(losses.reading(chunks), _PHRASES)
     log = LogContext(found, script, files)
     no_tensorflow = failed_import(log)
     by_rule = {no_tensorflow.rule: no_tensorflow} if no_tensorflow else {}
@@ -72,6 +74,8 @@ def diagnose(
     for finding in silent_faults(log, crashed):
         help = _help(finding, SETTLED_BY.get(finding.rule, ()), log)
         by_rule.setdefault(finding.rule, dataclasses.replace(finding, help=help))
+    for finding in losses.findings():
+        by_rule.setdefault(finding.rule, finding)
     explained: set[str] = set()
     for rule in sorted(by_rule, key=lambda rule: rule != "truncated-record"):
         explained.update(() if rule in explained else _CONSEQUENCES.get(rule, ()))
