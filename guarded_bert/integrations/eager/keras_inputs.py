@@ -27,6 +27,9 @@ def describe_inputs(
     parts = [arguments.get(name) for name in ("x", "y", "sample_weight")]
     blank = Input(policy, mode, batch_size=batch_size, is_split=is_split)
     input = _describe(guard, blank.unchecked_copy(steps=steps * passes if steps else None), parts)
+    if input.arrays and not datasets.datasets_behind(parts[0]):
+        input.is_one_batch = _row_count(input) <= (arguments.get("batch_size") or _KERAS_BATCH_SIZE)
+        input.shuffle_buffer = None if arguments.get("shuffle", True) else 1
     data, share = arguments.get("validation_data"), arguments.get("validation_split")
     blank = blank.unchecked_copy(
         mode=EVALUATE,

@@ -103,6 +103,10 @@ class SessionInputs:
         is_needed = fed_sources or (not pulled and (indices.ops or indices.not_evaluated))
         return StepInputs(pulled, feed if is_needed else None)
 
+    def scope(self, fed: Mapping[str, Any]) -> Scope:
+        """Returns the graph as a run sees it that is fed these nodes."""
+        return Scope.of(self._graph_def(), fed=dict.fromkeys(fed))
+
     def _pipelines_read_by(self, effects: Effects, fed: Mapping[str, Any]) -> list[Pipeline]:
         """Returns the pipelines that the step's iterators were last initialized with."""
         order = {start: number for number, start in enumerate(self._started, 1)}

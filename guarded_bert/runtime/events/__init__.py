@@ -36,6 +36,7 @@ from .jobs import (
     TpuSetup,
     Unchecked,
 )
+from .learning import OpenEnd, Optimizer, Training
 from .weights import (
     FileLoad,
     Fingerprint,
@@ -76,6 +77,8 @@ __all__ = [
     "NoGraph",
     "NoLoss",
     "ObjectModel",
+    "OpenEnd",
+    "Optimizer",
     "PipelineFailed",
     "ReadFingerprints",
     "Save",
@@ -85,6 +88,7 @@ __all__ = [
     "Step",
     "Stream",
     "TpuSetup",
+    "Training",
     "Unchecked",
     "Weights",
     "Write",

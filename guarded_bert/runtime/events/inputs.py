@@ -62,6 +62,8 @@ class Input:
     arrays: Element = ()  # If it is all in memory.
     batch_size: int | None = None  # How many rows of the arrays make a batch.
     is_split: bool = False  # Whether each replica may get only a part of a batch.
+    is_one_batch: bool = False  # Whether one step takes all of those arrays.
+    shuffle_buffer: int | None = None  # How many of their rows are mixed, if not all may be.
     first_row: int = 0  # Of the script's own arrays, where these are a part of them.
     names: Sequence[str] = ()  # Of the components.
     # Puts raw records through the stream's own pipeline. Raises PipelineFailed.
