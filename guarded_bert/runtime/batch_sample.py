@@ -67,7 +67,7 @@ class Repetition:
         if len(self._distinct) > _MOST_DISTINCT_ROWS:
             return
         arrays = [
-            each for each in batch.read() if getattr(each, "ndim", 0) and each.dtype != object
+            each for each in batch.element() if getattr(each, "ndim", 0) and each.dtype != object
         ]
         if not arrays:
             return

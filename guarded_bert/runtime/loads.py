@@ -199,6 +199,10 @@ class Loads:
         """The script has set a variable, to its own data or to an initializer's value."""
         self._tracker.on_write(key, "random" if is_initial_value else ASSIGNED)
 
+    def on_weights_read(self, keys: Collection[str]) -> None:
+        """The script has read these weights, so they were not loaded in vain."""
+        self._tracker.on_use(keys)
+
     def on_model_call(self, keys: Collection[str]) -> None:
         """A model has been called or traced outside any step."""
         self._tracker.on_use(keys)

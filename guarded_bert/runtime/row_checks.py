@@ -76,7 +76,7 @@ class RowChecks:
     def on_batch(self, batch: Batch, step: Step) -> None:
         """Keeps what is needed of a batch, unless reading it would wait for the device."""
         input = batch.feed.input
-        if batch.is_on_device or input.arrays or input.checks:
+        if batch.device_bytes or input.arrays or input.checks:
             return
         if (input.mode or step.mode) != TRAIN:
             if step.open_end:
@@ -85,9 +85,9 @@ class RowChecks:
             return
         sample = self._samples.get(input)
         if sample is None:
-            sample = self._samples[input] = BatchSample(batch.feed, batch.read())
+            sample = self._samples[input] = BatchSample(batch.feed, batch.element())
         if sample.wants_more:
-            sample.add(batch.read())
+            sample.add(batch.element())
 
     def repetition(self) -> str | None:
         """Returns the evidence that this pass over the validation input only repeats itself."""

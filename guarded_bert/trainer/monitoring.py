@@ -99,7 +99,7 @@ class Monitoring:
             wanted=[(weight, weight.name) for weight in self._weights],
             resumed=resumed,
         )
-        plan = self._process.loads.before_init(request, self._variables, policy, lambda: None)
+        plan = self._process.loads.before_init(request, self._variables, policy, lambda _: None)
         if plan.assignment is None:  # No policy lets a job start from what cannot be read.
             raise GuardError(Report.of(plan.findings))
         self._process.loads.after_init(self.graph, request, plan)

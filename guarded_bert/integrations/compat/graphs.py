@@ -157,3 +157,10 @@ def callable_of(session: Any, feeds: Sequence[Any], fetch: Any) -> Callable[...,
     options.run_options.inter_op_thread_pool = -1  # On the caller's thread.
     session._extend_graph()
     return session._Callable(session, options)
+
+
+def is_encoded(node: Any, slot: int) -> bool:
+    """Returns whether an iterator gives this component in a variant, as it does a sparse one."""
+    if not node.op.startswith("IteratorGetNext"):
+        return False
+    return node.attr["output_types"].list.type[slot] == _VARIANT

@@ -33,6 +33,7 @@ def patches(package: str) -> list[Patch]:
         Patch(*adapter, functools.partial(_adapt, adapter[1].endswith("__init__"))),
         *(Patch(package, f"callbacks.CallbackList.{name}", hook) for name, hook in hooks.items()),
         Patch(package, "Model.__call__", _call_model),
+        Patch(package, "Model.get_weights", _get_weights),
         Patch(package, "Model.load_weights", model_files.on_load_weights),
         Patch(package, "models.load_model", model_files.on_load_model),
         Patch(package, "Model.save", saves.on_keras_save),
@@ -182,3 +183,10 @@ def _call_model(guard: Guard, call: Call, model: Any, *_: Any, **__: Any) -> Any
         if isinstance(first, tf.Tensor) and hasattr(first, "numpy"):
             process.loads.on_model_call(list(map(objects.key_of, keras.weights_of(model))))
     return result
+
+
+def _get_weights(guard: Guard, call: Call, model: Any) -> Any:
+    """Notes that the script has put a loaded model to use, if only by reading its weights."""
+    if guard.process.loads.are_pending and not is_loading(guard):
+        guard.process.loads.on_weights_read(list(map(objects.key_of, keras.weights_of(model))))
+    return call()

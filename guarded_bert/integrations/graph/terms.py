@@ -141,6 +141,8 @@ class Terms:
         if variable or edge.node is None:
             return _variable(variable) if variable else None
         node, source = edge.node, self.source(edge)
+        if source and graphs.is_encoded(node, edge.slot):
+            return None
         if source:
             needs = frozenset([source])
             return self._inputs.setdefault(source, Term(INPUT, (source, edge), (), needs, needs))

@@ -210,6 +210,17 @@ class Batch(NamedTuple):
     # If tf.data has read it ahead of the step, its number from 1. The job may never take it.
     prefetched: int | None = None
 
+    def element(self) -> Element:
+        """Reads the batch by component. Of a distributed batch, that is one replica's part."""
+        read = self.read()
+        if not isinstance(read, dict):
+            return read
+        components = self.feed.components
+        element: list[Array] = [None] * (max(components.values(), default=-1) + 1)
+        for source in sorted(read, reverse=True):
+            element[components[source]] = read[source]
+        return element
+
 
 class InputEnd(NamedTuple):
     """The end of an input, which the framework treats as a normal end of the loop."""

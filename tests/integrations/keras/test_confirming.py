@@ -152,3 +152,18 @@ def test_a_load_that_the_script_only_tried_is_no_error_in_the_report(keras, inst
     assert not active_guard().process.reporter.report().ok
     predict(functional(keras))
     assert active_guard().process.reporter.report().ok
+
+
+def test_a_model_that_is_loaded_only_to_be_read(keras, installed, log):
+    functional(keras).save("m.keras")
+    assert len(keras.models.load_model("m.keras").get_weights()) == 3
+    predict(functional(keras))
+    assert flow.complaints(log) == []
+
+
+def test_a_sparse_input(keras, installed, log):
+    model = keras.Sequential([keras.Input([3], sparse=True), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    rows = tf.sparse.from_dense(tf.eye(3))
+    model.fit(((rows, tf.ones([3, 1])) for _ in range(3)), verbose=0)
+    assert flow.complaints(log) == []
