@@ -82,7 +82,8 @@ def dtype_name(variable: Any) -> str:
 def parts_of(variable: Any) -> list[Any]:
     """Returns the plain variables behind a Keras, mirrored or sharded variable."""
     plain = variable.value if _is_keras_3_variable(variable) else variable
-    plain = getattr(plain, "_variable", plain)  # Mixed precision's wrapper.
+    # Mixed precision wraps it. Not getattr, for which a distributed variable would read its value.
+    plain = vars(plain).get("_variable", plain)
     return list(getattr(plain, "values", None) or getattr(plain, "variables", None) or [plain])
 
 

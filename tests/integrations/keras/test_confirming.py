@@ -167,3 +167,9 @@ def test_a_sparse_input(keras, installed, log):
     rows = tf.sparse.from_dense(tf.eye(3))
     model.fit(((rows, tf.ones([3, 1])) for _ in range(3)), verbose=0)
     assert flow.complaints(log) == []
+
+
+def test_a_variable_that_cannot_be_read_across_replicas(installed, log):
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        tf.Variable(tf.ones([2, 2]), synchronization=tf.VariableSynchronization.ON_READ)
+    assert log == []
