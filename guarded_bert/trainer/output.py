@@ -37,7 +37,7 @@ def log_held_out(results: Results) -> None:
     )
 
 
-def write_scalars(folder: str, step: int, scalars: Mapping[str, float]) -> None:
+def write_scalars(folder: str, step: int, scalars: Results) -> None:
     """Adds values to the event file that TensorBoard reads in a folder."""
     values = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
     with tf.Graph().as_default():  # The writer refuses to be made in eager mode.

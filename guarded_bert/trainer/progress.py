@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import os
 import sys
 import time
 from typing import Callable, Iterator, NamedTuple
@@ -115,9 +114,9 @@ def _bar(last_step: int) -> Iterator[Callable[[int, float], None]]:
     from rich.console import Console
 
     columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
-    colours = None if os.environ.get("NO_COLOR") else "auto"
-    console = Console(stderr=True, color_system=colours, soft_wrap=True)
-    options = {"transient": True, "redirect_stdout": False, "refresh_per_second": 2}
-    with progress.Progress(*columns, "{task.description}", console=console, **options) as bar:
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(
+        *columns, "{task.description}", console=console, transient=True, refresh_per_second=2
+    ) as bar:
         task = bar.add_task("starting", total=last_step)
         yield lambda step, loss: bar.update(task, completed=step, description=f"loss {loss:.3f}")
