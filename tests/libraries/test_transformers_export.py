@@ -71,16 +71,14 @@ def test_the_tokenizer_and_back(tokens, ids):
     assert "may split: 'covid'" in command("convert", "exported", "--output_dir=added").out
 
 
-def test_the_last_step_of_getting_started():
+def test_the_keras_guide():
     pytest.importorskip("tf_keras")
     lines = [line for line in walkthrough.TEXT.splitlines() if line]
-    rows = [f"{line}\t{'long' if len(line) > 80 else 'short'}\r\n" for line in lines]
+    rows = [f"{line}\tclass {len(line) % 3}\r\n" for line in lines]
     for name, part in (("train.tsv", rows[::2]), ("dev.tsv", rows[1::2])):
         data.save(name, "".join(["\ufefftext\tlabel\r\n", *part]))
     command("convert", hub.download_for(walkthrough.TEXT), "--output_dir=base")
-    hub.export()
-    data.save("classify.py", walkthrough.CLASSIFY_PY)
-    done = walkthrough.shell(walkthrough.FINE_TUNE)
-    assert done.returncode == 0 and "the guard failed" not in done.stderr, done.stderr
-    assert 0 < ast.literal_eval(done.stdout.splitlines()[-1])["loss"] < 1
+    data.save("classify.py", walkthrough.blocks("guides/keras.md", "python")[0])
+    done = walkthrough.follow("guides/keras.md")
+    assert 0 < ast.literal_eval(done.stdout.splitlines()[-1])["loss"] < 2
     assert os.path.exists("classifier/config.json")
