@@ -152,14 +152,15 @@ class LossLog:
         if self._is_pretraining:
             return
         level = Level.of(curve.last(curve.steps / 2, 2)).mean
-        for classes in range(2, _MOST_GUESSED_CLASSES + 1):
-            uniform = math.log(classes)
-            is_start = 0.92 * uniform < start < 1.08 * uniform
-            is_level = 0.98 * uniform < level < 1.1 * uniform and level > 0.6 * start
-            is_guessing = not self._accuracies or self._accuracies[0] < 1 / classes + 0.15
-            if is_guessing and (is_start or is_level):
-                facts.chance, facts.uniform = Chance(uniform, accuracy=1 / classes), uniform
-                return
+        accuracy = self._accuracies[0] if self._accuracies else 0
+        possible = [n for n in range(2, _MOST_GUESSED_CLASSES + 1) if accuracy < 1 / n + 0.15]
+        fitting = [n for n in possible if 0.92 < start / math.log(n) < 1.08]
+        # A high rate throws the first losses off. The rest then show chance, if they never fell.
+        if level > 0.8 * min(start, curve.points[1].loss):
+            fitting += [n for n in possible if 0.98 < level / math.log(n) < 1.1]
+        if fitting:
+            facts.uniform = math.log(fitting[0])
+            facts.chance = Chance(facts.uniform, accuracy=1 / fitting[0])
 
 
 def _spread(lines: list[tuple[str, ...]]) -> list[tuple[str, ...]]:

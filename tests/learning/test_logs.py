@@ -64,6 +64,10 @@ def test_a_classifier_at_chance(form):
     assert rules(form(flat(12, 0.3, spread=0.003))) == []
 
 
+def test_four_classes_that_come_to_rest_near_the_chance_of_three():
+    assert rules(keras_2([1.38, 1.3, *flat(6, 1.15, spread=0.001)])) == []
+
+
 def test_pretraining_at_chance_and_at_a_plateau():
     assert rules(trainer(flat(12, 11.0))) == ["loss-at-chance"]
     assert rules(trainer([11.0, *flat(12, 7.2)])) == rules(trainer(flat(12, 1.4))) == []
