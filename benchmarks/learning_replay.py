@@ -1,0 +1,119 @@
+"""Plays the runs of learning_record.py to the monitor, and prints what it says and when.
+
+Each run is played twice: with each step's own loss, and with Keras's running mean of the epoch.
+It is also written as a log of Keras, for `diagnose`.
+
+Usage: python benchmarks/learning_replay.py RUNS SEED...
+"""
+
+from __future__ import annotations
+
+import collections
+import json
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from guarded_bert import Policy
+from guarded_bert.diagnose.diagnosis import diagnose
+from guarded_bert.families.variables import Variable
+from guarded_bert.findings.log import logger
+from guarded_bert.learning.facts import SPARSE, SQUARED_ERROR, Objective, Score
+from guarded_bert.records.expectation import EVALUATE, TRAIN
+from guarded_bert.runtime import events
+from guarded_bert.runtime.process import Process
+
+WEIGHTS = {"encoder": Variable("encoder", (30522, 128)), "head": Variable("head", (128, 4))}
+OBJECTIVES = {
+    "topic": Objective(SPARSE),
+    "tokens": Objective(SPARSE),
+    "masked": Objective(None, [30522]),
+    "length": Objective(SQUARED_ERROR),
+    "hinge": Objective(is_plain=False),
+}
+
+
+def step_of(mode: str, run: dict[str, Any], ids: Any, labels: Any) -> events.Step:
+    arrays, names = [np.array(ids), np.array(labels)], ["x['input_ids']", "y"]
+    input = events.Input(Policy(), mode, arrays=arrays, names=names)
+    input.shuffle_buffer = 1 if run["is_sorted"] else None
+    feed = events.Feed(input, events.NoGraph(), {})
+    return events.Step(mode, [feed], WEIGHTS, objective=OBJECTIVES[run["task"]])
+
+
+def play(recording: dict[str, Any], *, as_keras: bool) -> dict[str, tuple[int, str]]:
+    """Returns, by rule, the step at which the run was warned and the first suspect."""
+    run, process, now = recording["run"], Process(), [0.0] * 4
+    request = events.LoadRequest(Policy())
+    process.loads.on_file_load(events.FileLoad("bert", WEIGHTS, ["encoder"]), request)
+    monitor = process.start_job(events.Job(Policy(), TRAIN, "model"))
+    training = step_of(TRAIN, run, recording["ids"], recording["labels"])
+    validation = step_of(EVALUATE, run, recording["held_ids"], recording["held_labels"])
+    training.trainable = ["head"] if run["trains"] == "head" else list(WEIGHTS)
+    training.training = events.Training(
+        lambda: events.Optimizer("Adam", now[1]),
+        lambda: {"biases": tuple(now[2:])},
+        loss_is_running_mean=as_keras,
+        planned_steps=run["steps"],
+    )
+    said: dict[str, tuple[int, str]] = {}
+    epoch: list[float] = []
+
+    def note(step: int) -> None:
+        for finding in process.reporter.logged("model"):
+            if finding.severity != "note":
+                suspects = (each for each in finding.notes if each.startswith("suspect 1"))
+                said.setdefault(finding.rule, (step, next(suspects, finding.message)))
+
+    for number, numbers in enumerate(recording["steps"], 1):
+        now[:] = numbers
+        epoch.append(now[0])
+        monitor.before_step(training)
+        monitor.after_step(float(np.mean(epoch)) if as_keras else now[0])
+        if str(number) in recording["scores"]:
+            monitor.before_step(validation)
+            monitor.after_step()
+            monitor.after_pass(Score(*recording["scores"][str(number)]))
+            epoch.clear()
+        note(number)
+    monitor.close()
+    note(len(recording["steps"]))
+    return said
+
+
+def as_log(recording: dict[str, Any]) -> str:
+    """Returns the lines that Keras would have printed, with each quarter as an epoch."""
+    losses, lines, start = [step[0] for step in recording["steps"]], [], 0
+    for epoch, (end, (loss, _)) in enumerate(recording["scores"].items(), 1):
+        own, start = losses[start : int(end)], int(end)
+        lines += [f"Epoch {epoch}/4", f"1/{len(own)} - loss: {own[0]:.4f}"]
+        lines.append(f"{len(own)}/{len(own)} - loss: {np.mean(own):.4f} - val_loss: {loss:.4f}")
+    return "\n".join(lines)
+
+
+def main(folder: Path, seeds: list[int]) -> None:
+    logger.setLevel(logging.ERROR)
+    by_name = collections.defaultdict(list)
+    for path in (path for seed in seeds for path in sorted(folder.glob(f"{seed}-*.json"))):
+        recording = json.loads(path.read_text())
+        by_name[recording["name"]].append(recording)
+    for name, recordings in by_name.items():
+        kind = "fault" if recordings[0]["run"]["is_fault"] else "healthy"
+        scores = [list(each["scores"].values())[-1] for each in recordings]
+        print(f"{kind}: {name}; held-out loss and accuracy {np.round(scores, 2).tolist()}")
+        diagnoses = [[finding.rule for finding in diagnose([as_log(each)])] for each in recordings]
+        if any(diagnoses):
+            print(f"    log: {diagnoses}")
+        for as_keras in (False, True):
+            results = [play(each, as_keras=as_keras) for each in recordings]
+            for rule in dict.fromkeys(rule for said in results for rule in said):
+                steps = [said[rule][0] if rule in said else None for said in results]
+                cause = next(said[rule][1] for said in results if rule in said)
+                print(f"    {'means' if as_keras else 'steps'}: {rule} at {steps}; {cause}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), list(map(int, sys.argv[2:])))
