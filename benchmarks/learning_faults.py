@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tf_keras as keras
-import transformers
+import transformers  # type: ignore[import-not-found]
 from glosses import BATCH, LENGTH, MODEL, glosses
 from huggingface_hub import snapshot_download
 from tensorflow.python.autograph.core import config as autograph

@@ -56,7 +56,8 @@ class OwnStep:
 
     def __init__(self, function: Any, trace: Trace) -> None:
         self._trace = trace
-        self._loss_at, self._terms = eager_setup.returned_loss(trace, function) or (0, None)
+        loss = eager_setup.returned_loss(trace, function)
+        self._loss_at, self._terms = loss[0] if loss else 0, loss[1] if loss else None
         self._should_update = eager_setup.should_update(trace, function)
         self._step: Step | None = None  # With the feeds of the latest call.
         self._unknown: Feed | None = None  # For batches that come from no known input.

@@ -41,7 +41,7 @@ def objective_of(model: Any, in_graph: Objective, *, is_weighted: bool) -> Objec
     if not has_usual_step(model):
         return in_graph._replace(is_plain=False)
     losses = tf.nest.flatten(model.loss)
-    loss = losses[0] if len(losses) == 1 else None
+    loss: Any = losses[0] if len(losses) == 1 else None
     if getattr(loss, "__name__", "") == "dummy_loss":  # The model of transformers has its own.
         return in_graph._replace(is_plain=not is_weighted)
     kind = _KINDS.get(_plain_name(loss))

@@ -267,8 +267,9 @@ class GuardedSession:
     def _run_beside(self, fetches: Any) -> Any:
         """Fetches tensors between two steps, or returns None if it is too early or too late."""
         session = self._session() if self._session else None
-        is_open = session is not None and not sessions.is_closed(session)
-        if not is_open or self._steps_taken < _STEPS_BEFORE_OWN_RUNS or self._is_on_tpu:
+        if session is None or sessions.is_closed(session) or self._is_on_tpu:
+            return None
+        if self._steps_taken < _STEPS_BEFORE_OWN_RUNS:
             return None
         return session.run(fetches) if leaves(fetches) else fetches
 
