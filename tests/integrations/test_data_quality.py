@@ -78,6 +78,25 @@ def test_the_launcher_sees_both_sets():
     assert lab.complaints(run("--score_on=train")) == []
 
 
+@flow.needs_estimator
+def test_the_builders_alone_see_both_sets(log):
+    def model_fn(features, mode, params):
+        table = flow.tf.get_variable("table", [data.CONFIG["vocab_size"], 2])
+        loss = flow.tf.reduce_mean(flow.tf.gather(table, features["input_ids"]) ** 2)
+        step = flow.tf.train.get_global_step()
+        update = flow.tf.train.GradientDescentOptimizer(0.1).minimize(loss, step)
+        return flow.estimators.EstimatorSpec(mode, loss=loss, train_op=update)
+
+    def input_fn(path, texts, is_training):
+        data.write(path, text.labelled(texts))
+        return guarded_bert.file_based_input_fn_builder(path, 32, is_training, False)
+
+    estimator = flow.estimators.Estimator(model_fn, "out", params={"batch_size": 4})
+    estimator.train(input_fn("train", sentences(100), True), max_steps=2)
+    estimator.evaluate(input_fn("dev", sentences(100)[:10] + sentences(30, seed=1), False))
+    assert flow.complaints(log) == ["warning[train-eval-overlap]"]
+
+
 def test_the_scripts_vocabulary_is_held_against_its_rows():
     for seed, path in enumerate(["train", "dev"]):
         write(path, [[min(id_, 249) for id_ in ids] for ids in sentences(60, seed)])
