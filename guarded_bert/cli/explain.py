@@ -49,7 +49,7 @@ def _page(rule: Rule, heading: str = "") -> str:
             _wrapped(f"{rule.summary} ({rule.severity}). {rule.meaning}"),
             f"Without the guard, the log says:\n\n{symptoms}"
             if symptoms
-            else "Without the guard, the log has no message for this.",
+            else "TensorFlow has no message for this.",
             _wrapped(f"Fix: {rule.fix}"),
             _wrapped(f"When to switch it off: {rule.switch_off}"),
         ]

@@ -160,7 +160,6 @@ RULES = (
         "equal parts.",
         fix="Use a multiple of the number of devices times the number of accumulation steps.",
         switch_off="Never: the trainer cannot split such a batch.",
-        symptoms=("cannot be split into 4 equal parts",),
     ),
     Rule(
         "device-setup",
@@ -172,7 +171,6 @@ RULES = (
         fix="Ask for the devices that are there. Give all workers the same cluster in TF_CONFIG, "
         "and one output_dir that they share.",
         switch_off="When `check` runs beside a TF_CONFIG that is meant for another program.",
-        symptoms=("TF_CONFIG cannot be used",),
     ),
     Rule(
         "input-ended-early",

@@ -128,6 +128,14 @@ def has_schedule(optimizer: Any) -> bool:
     return callable(getattr(optimizer, "_learning_rate", None))
 
 
+def steps_per_update(optimizer: Any) -> int:
+    """Returns how many steps an optimizer accumulates gradients for. Only Keras 3's can."""
+    try:
+        return optimizer.gradient_accumulation_steps or 1
+    except AttributeError:
+        return 1
+
+
 def steps_taken(optimizer: Any) -> int:
     """Returns how often an optimizer has been applied. Asking a legacy one would make a counter."""
     try:

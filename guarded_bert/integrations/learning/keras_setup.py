@@ -66,7 +66,7 @@ def optimizer_state(optimizer: Any, *, has_callbacks: bool = True) -> Optimizer 
         is_scheduled = has_callbacks or callable(rate) or keras.has_schedule(optimizer)
         if callable(rate):
             rate = rate(optimizer.iterations)
-        accumulated = getattr(optimizer, "gradient_accumulation_steps", None) or 1
+        accumulated = keras.steps_per_update(optimizer)
         return Optimizer(type(optimizer).__name__, float(rate.numpy()), is_scheduled, accumulated)
     return None
 
