@@ -127,7 +127,8 @@ def _in_records(symptom: Finding, input: Input) -> Iterator[_Holder]:
     """Yields each feature of each file whose values span the one that failed."""
     for stream, check in input.checks.items():
         parsed = {entry.name for entry in stream.spec or ()}
-        for file in check.judged_files():
+        # The second look sees a file that has changed since, and the first one all that it read.
+        for file in (*check.file_set.files.values(), *check.judged_files()):
             for name, feature in file.known.features.items():
                 ends = feature.ranges.get(INT64)
                 end = _telling_end(symptom, [each.value for each in ends]) if ends else None

@@ -329,7 +329,8 @@ def test_out_of_memory(files):
     with stops_with("out-of-memory") as caught:
         guard(estimator(extra=greedy)).train(plain_input(files), max_steps=1)
     assert isinstance(caught.value, tf.errors.ResourceExhaustedError)
-    assert "data written at the new length" in str(caught.value) and "--" not in str(caught.value)
+    assert caught.finding.help == "lower the batch size"
+    assert "needs data written at that length" in str(caught.value)
 
 
 def test_a_number_of_steps_may_be_an_upper_limit(files, log):

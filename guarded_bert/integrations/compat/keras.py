@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 from typing import Any, Callable, Mapping
 
@@ -13,6 +14,14 @@ METHODS = ("fit", "evaluate", "predict")
 
 def is_keras_3(model: Any) -> bool:
     return hasattr(type(model), "stateless_call")
+
+
+def replayed_batches(x: object) -> int:
+    """Returns how many batches Keras 3 still gets from `x` once that is used up.
+
+    It keeps the first two batches of a generator, and gives them again at each restart.
+    """
+    return 2 if inspect.isgenerator(x) else 0
 
 
 def is_model(value: object) -> bool:

@@ -113,6 +113,7 @@ class KerasCall:
         self._known_good: set[Step] = set()  # Those whose batches the monitor no longer wants.
         self._epoch = 0
         self._short_epoch: int | None = None  # The latest in which the main input ran out.
+        self._longest_epoch = 0  # Its steps, of the epochs before this one.
         self._taken = {False: 0, True: 0}  # The steps of this pass, by whether it validates.
         self._has_ended = {False: False, True: False}  # Whether its input's end has been reported.
         self._has_announced_step = False
@@ -144,6 +145,7 @@ class KerasCall:
 
     def begin_epoch(self, epoch: int) -> None:
         self._epoch = epoch
+        self._longest_epoch = max(self._longest_epoch, self._taken[False])
         self.begin_pass()
 
     def begin_pass(self) -> None:
@@ -270,11 +272,17 @@ class KerasCall:
             taken = 1  # A call of several steps may have had some batches before it failed.
         end = InputEnd(taken, asked, tolerance=each, epoch=self._epoch)
         if asked and taken < asked:
-            was_restarted, self._short_epoch = self._short_epoch == self._epoch - 1, self._epoch
-            if keras.is_keras_3(self.model) and (taken or not was_restarted):
+            is_used_up = self._short_epoch == self._epoch - 1 and not self._gave_new_batches(taken)
+            self._short_epoch = self._epoch
+            if keras.is_keras_3(self.model) and not is_used_up:
                 end = end._replace(lost=asked - taken, restarts=True)
             else:  # The later epochs are lost too.
                 end = end._replace(
                     lost=asked * (self._arguments.get("epochs", 1) - self._epoch) - taken
                 )
         self.monitor.on_input_end(end, error)
+
+    def _gave_new_batches(self, taken: int) -> bool:
+        """Returns whether a restarted input that gave `taken` batches is not used up."""
+        replayed = keras.replayed_batches(self._arguments.get("x"))
+        return taken > replayed or 0 < taken == self._longest_epoch

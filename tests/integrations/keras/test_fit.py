@@ -130,10 +130,14 @@ def test_running_out_of_data(keras, run, known_length, log):
     rows = rows.apply(tf.data.experimental.assert_cardinality(5)) if known_length else rows
     plain.fit(rows, steps_per_epoch=8, verbose=0)
     assert steps_of(plain) < 8
-    finding = finding_of(
-        lambda: run(classifier(keras), "fit", rows, steps_per_epoch=8), "input-ended-early"
-    )
-    assert (finding["expected"], finding["found"]) == (8, 5)
+    if is_keras_3(keras):  # It starts the input again.
+        run(classifier(keras), "fit", rows, steps_per_epoch=8)
+        assert "warning[input-ended-early]: the input ended after 5 of epoch 1's 8" in log[-1]
+    else:
+        finding = finding_of(
+            lambda: run(classifier(keras), "fit", rows, steps_per_epoch=8), "input-ended-early"
+        )
+        assert (finding["expected"], finding["found"]) == (8, 5)
     log.clear()
     run(classifier(keras), "fit", rows, steps_per_epoch=6)  # A count that was rounded up.
     run(classifier(keras), "evaluate", rows, steps=9)
