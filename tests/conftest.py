@@ -38,6 +38,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr(logger, "propagate", True)
     yield
     guarded_bert.uninstall()
+    if "support.events" in sys.modules:
+        sys.modules["support.events"].close_processes()
     if "support.flow" in sys.modules:  # TensorFlow keeps its writers by relative path.
         sys.modules["support.flow"].tf.summary.FileWriterCache.clear()
 

@@ -32,18 +32,19 @@ def test_each_batch_is_checked_or_the_report_is_not_complete(process, log, seed,
     monitor, running = start(process, mode=mode), step(mode=mode)
     sizes = draw.choice([[0], [0, 512], [0, 512, MOST_HELD_BYTES // 3]])
     unreadable = draw.choice([0, 0, 0.1])
-    count, checked, held = draw.randint(1, 60), [], {}
+    count, checked, held, size_of = draw.randint(1, 60), set(), {}, {}
 
     def read(number, is_readable):
         held.pop(number, None)
+        assert not (size_of[number] and number in checked), "A device was waited for twice."
         if is_readable:
-            checked.append(number)
+            checked.add(number)
         return [np.array([[0, 49]]) if is_readable else None]
 
     class Watched:  # Stands for a tensor, so that the test sees which ones are kept alive.
         def __init__(self, number, size):
             self.number, self.is_readable = number, draw.random() >= unreadable
-            held[number] = size
+            held[number] = size_of[number] = size
 
         def __call__(self):
             return read(self.number, self.is_readable)
@@ -62,7 +63,7 @@ def test_each_batch_is_checked_or_the_report_is_not_complete(process, log, seed,
     monitor.close()
 
     coverage = process.reporter.report().coverage
-    assert coverage.batches == len(checked) == len(set(checked))
+    assert coverage.batches == len(checked)
     assert coverage.complete == (len(checked) == count) == (not notes(log))
     assert len(notes(log)) == len(set(notes(log))) <= 2
 

@@ -47,7 +47,17 @@ def batch(of, highest=49, **fields):
     return Batch(of.feeds[0], lambda: [np.array([[0, highest]])], **fields)
 
 
+_started = set()
+
+
+def close_processes():
+    """Ends the jobs that a test has left open, so that their threads do not outlive it."""
+    while _started:
+        _started.pop().close()
+
+
 def start(process, model="a", mode=TRAIN, policy=None, **fields):
+    _started.add(process)
     return process.start_job(Job(policy or Policy(), mode, model, **fields))
 
 
