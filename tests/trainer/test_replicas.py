@@ -24,6 +24,8 @@ def losses(log):
 
 
 def test_two_devices_make_the_update_of_one():
+    # A seed that another test has left in this process would change the order of the records.
+    flow.tensorflow.random.set_seed(None)
     job = pretraining.seeded_job()
     one = command("pretrain", *job, "--output_dir=one")
     flags = ["--num_gpus=2", "--gradient_accumulation_steps=2", "--do_eval", "--max_eval_steps=1"]

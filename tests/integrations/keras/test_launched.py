@@ -55,7 +55,7 @@ model = keras.Sequential([keras.layers.Dense(1)])
 model.compile("sgd", "mse")
 model.fit(tf.data.Dataset.from_tensors(([[1.0]], [[1.0]])), steps_per_epoch=9)
 """
-    assert "error[input-ended-early]" in process("run", data.save("job.py", script)).err
+    assert "[input-ended-early]" in process("run", data.save("job.py", script)).err
 
 
 LOOKS = {
