@@ -68,8 +68,9 @@ def objective_in(nodes: Nodes) -> Objective:
     edges = [Edge(scope, node.name) for scope, node in forward if node.op in ("Log", "Softmax")]
     edges += [Edge(scope, node.name) for scope, node in forward if node.op in _CROSS_ENTROPIES]
     softmaxes = [edge for edge in edges if edge.op != "Log" and _width(edge.inputs[0]) == 1]
+    clipped = [edge for edge in edges if edge.op == "Log" and _clips_logits(edge)]
     return Objective(
-        takes_logits_for_probabilities=any(_clips_logits(e) for e in edges if e.op == "Log"),
+        takes_logits_for_probabilities=any(not _is_only_a_metric(log, nodes) for log in clipped),
         has_one_unit_softmax=any(
             _is_dense_output(edge.inputs[0]) and _is_last_layer(edge, forward) for edge in softmaxes
         ),
@@ -156,6 +157,12 @@ def _clips_logits(log: Edge) -> bool:
     if output and output.op == "RealDiv":  # Scaled to a sum of 1.
         output = _behind(output.inputs[0])
     return output is not None and _is_dense_output(output)
+
+
+def _is_only_a_metric(log: Edge, nodes: Nodes) -> bool:
+    """Returns whether a graph computes gradients, and none of them goes through this log."""
+    backward = [node for scope, node in nodes if scope is log.scope and GRADIENTS.search(node.name)]
+    return bool(backward) and not any(log.node.input[0] in node.input for node in backward)
 
 
 def _is_dense_output(edge: Edge) -> bool:

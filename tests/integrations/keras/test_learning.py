@@ -53,6 +53,16 @@ def test_logits_taken_for_probabilities(keras, log):
     assert flow.complaints(log) == []
 
 
+def test_a_metric_that_takes_logits_for_probabilities_is_not_the_loss(keras, log):
+    model = compiled(keras, metrics=["sparse_categorical_crossentropy", "accuracy"])
+    assert fit(model)["accuracy"] > 0.95 and flow.complaints(log) == []
+
+
+def test_logits_taken_for_a_probability(keras, log):
+    fit(compiled(keras, units=1, loss="binary_crossentropy"), LABELS % 2, epochs=1)
+    warned(log, "loss-mismatch", "from_logits=True")
+
+
 @pytest.mark.filterwarnings("ignore:You are using a softmax")
 def test_a_softmax_over_one_unit(keras, log):
     options = {"units": 1, "loss": "binary_crossentropy"}
