@@ -55,8 +55,3 @@ def guard_fault(what: str, error: Exception) -> Finding:
     """Returns the finding that `what` went unchecked because of a bug in the guard."""
     why = f"the guard failed with {type(error).__name__}: {clip(str(error), 200)}"
     return failed_to_check(what, why, None, _REPORT_IT)
-
-
-def is_guard_fault(finding: Finding) -> bool:
-    """Returns whether `guard_fault` made this finding."""
-    return finding.help == _REPORT_IT

@@ -11,14 +11,6 @@ from guarded_bert.records.expectation import EVALUATE, TRAIN
 from guarded_bert.runtime import batch_checks
 from guarded_bert.runtime.batch_checks import MOST_HELD_BYTES
 from guarded_bert.runtime.events import Batch, Feed, NoGraph, Step
-from guarded_bert.runtime.process import Process
-
-
-@pytest.fixture
-def process():
-    process = Process()
-    yield process
-    process.close()
 
 
 def notes(log):

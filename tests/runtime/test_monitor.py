@@ -30,13 +30,6 @@ from guarded_bert.runtime.process import Process
 from guarded_bert.runtime.script import Script
 
 
-@pytest.fixture
-def process():
-    process = Process()
-    yield process
-    process.close()
-
-
 def broken_checkpoint(name):
     data.save(f"{name}.data-00000-of-00001", b"data")
     data.save(f"{name}.index", b"not an index" * 10)

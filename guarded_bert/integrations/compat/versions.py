@@ -37,7 +37,6 @@ DISTRIBUTED_VALUES = f"{_PYTHON}.distribute.values"
 SAVED_MODEL_LOAD = f"{_PYTHON}.saved_model.load"
 SAVED_MODEL_SAVE = f"{_PYTHON}.saved_model.save"
 RECORD_WRITER = f"{_PYTHON}.lib.io.tf_record"
-FILE_IO = f"{_PYTHON}.lib.io.file_io"
 KERAS_1_15 = f"{_PYTHON}.keras.engine.network"
 
 
